@@ -1,0 +1,5 @@
+"""`python -m radioray`."""
+
+from radioray.cli.main import main
+
+main()

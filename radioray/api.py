@@ -1,0 +1,1 @@
+"""`detect` and `flag`: a sweep's two models on pixels in memory, without Ray."""

@@ -1,0 +1,1 @@
+"""From hits to candidates: cadences, plots and the report."""

@@ -1,0 +1,5 @@
+"""The commands cadence, report, export and inject."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The commands generate, train, tune and evaluate."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The commands demo, sweep, inspect, status and submit."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""Finding narrow-band signals."""

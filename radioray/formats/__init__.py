@@ -1,0 +1,1 @@
+"""File formats: observations in; tables, model folders and exports out."""

@@ -1,0 +1,32 @@
+"""The columns of a run's tables."""
+
+import pyarrow as pa
+
+# What a detector knows of a signal. `channel` is the file's channel nearest to `frequency_mhz`.
+SIGNALS = pa.schema(
+    {
+        "frequency_mhz": pa.float64(),
+        "drift_hz_s": pa.float64(),
+        "width_hz": pa.float64(),
+        "snr": pa.float64(),
+        "score": pa.float64(),
+        "kind": pa.string(),
+        "channel": pa.int64(),
+        "drift_error_hz_s": pa.float64(),
+        "start_mjd": pa.float64(),
+        "source_name": pa.string(),
+    }
+)
+HITS = pa.schema([("observation", pa.string()), *SIGNALS, ("rfi_fraction", pa.float64())])
+
+# What a flagger knows: half-open ranges of indices into the file as stored, no two overlapping.
+RECTANGLES = pa.schema(
+    {
+        "time_start": pa.int64(),
+        "time_stop": pa.int64(),
+        "channel_start": pa.int64(),
+        "channel_stop": pa.int64(),
+        "score": pa.float32(),
+    }
+)
+FLAGS = pa.schema([("observation", pa.string()), ("product", pa.string()), *RECTANGLES])

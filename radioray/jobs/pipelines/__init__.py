@@ -1,0 +1,1 @@
+"""What generate, train, tune and evaluate do for each kind of recipe."""

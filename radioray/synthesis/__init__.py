@@ -1,0 +1,1 @@
+"""Synthetic observations with known truth."""
