@@ -1,0 +1,73 @@
+"""The level of the noise in each channel, from a spectrum that also holds signals."""
+
+import numpy as np
+from numba import njit
+
+from radioray.detection.medians import SIGMA_PER_MAD, median, running_median, spread
+
+BLOCK = 16
+# Where the band is rough, the level is a running median of this reach, channel by channel.
+ROUGH_REACH = 24
+# A block's channels that lie this many standard deviations above its lowest are taken for signals.
+SIGNAL_SIGMAS = 7.0
+
+
+@njit(cache=True)
+def bandpass(spectrum: np.ndarray, scale: np.ndarray, reach: int) -> np.ndarray:
+    """A running median over `reach` channels each way, and a much shorter one wherever that fits badly.
+
+    The long one leaves wide signals standing. The short one follows what a signal never looks like: dips,
+    steps, steep slopes and a band that is uneven throughout. The noise is proportional to `scale`.
+    """
+    if reach <= ROUGH_REACH:
+        return running_median(spectrum, reach)
+    sigma = _channel_scatter(spectrum, scale)
+    floors = _block_floors(spectrum, scale, sigma)
+    blocks = reach // BLOCK
+    smooth = running_median(floors, blocks, max(blocks // 4, 1))
+    level = spread(smooth, BLOCK, len(spectrum))
+    block_sigma = sigma / np.sqrt(BLOCK) * np.abs(scale[::BLOCK])
+    rough = _rough_blocks(floors, smooth, block_sigma.astype(np.float32), blocks)
+    for block in np.flatnonzero(rough):
+        for channel in range(block * BLOCK, min((block + 1) * BLOCK, len(spectrum))):
+            near = max(min(ROUGH_REACH, channel, len(spectrum) - 1 - channel), ROUGH_REACH // 4)
+            level[channel] = median(spectrum[max(channel - near, 0) : channel + near + 1])
+    return level
+
+
+@njit(cache=True, error_model="numpy")
+def _channel_scatter(spectrum: np.ndarray, scale: np.ndarray) -> float:
+    """The spectrum's noise relative to `scale`, from the differences of nearby channels."""
+    step = len(spectrum) // 1024 | 1
+    steps = np.abs((spectrum[2::step] - spectrum[:-2:step]) / scale[2::step])
+    return median(steps) * SIGMA_PER_MAD / np.sqrt(2)
+
+
+@njit(cache=True)
+def _block_floors(spectrum: np.ndarray, scale: np.ndarray, sigma: float) -> np.ndarray:
+    """The mean of each block's quiet channels, however few they are."""
+    floors = np.empty(-(-len(spectrum) // BLOCK), np.float32)
+    for block in range(len(floors)):
+        values = spectrum[block * BLOCK : (block + 1) * BLOCK]
+        lowest = np.float32(np.inf)
+        for value in values:
+            lowest = value if value < lowest else lowest
+        ceiling = lowest + np.float32(SIGNAL_SIGMAS * sigma * abs(scale[block * BLOCK]))
+        total, count = np.float32(0), 0
+        for value in values:
+            total += value if value <= ceiling else np.float32(0)
+            count += value <= ceiling
+        floors[block] = total / count if count else np.nan
+    return floors
+
+
+@njit(cache=True, error_model="numpy")
+def _rough_blocks(floors: np.ndarray, smooth: np.ndarray, sigma: np.ndarray, reach: int) -> np.ndarray:
+    misfit = (floors - smooth) / sigma
+    uneven = running_median(np.abs(misfit), 2 * reach, reach) > 2.0
+    rough = np.zeros(len(floors), np.bool_)
+    for block in range(len(floors)):
+        after = min(block + 1, len(floors) - 1)
+        if uneven[block] or misfit[block] + misfit[after] < -7.0:
+            rough[max(block - reach // 4 - 1, 0) : block + reach // 4 + 3] = True
+    return rough

@@ -1,0 +1,121 @@
+"""The moments of the noise, measured on the stretches of it that hold no signal."""
+
+import numpy as np
+from numba import njit
+
+from radioray.detection.medians import SIGMA_PER_MAD, median, running_median, spread
+
+# A cell is this many channels of one sample: a signal spoils few of them, and shows in their mean.
+CELL = 16
+ZONE_CHANNELS = 2048
+CELLS_PER_ZONE = 256
+# Chi-squared noise of two degrees of freedom, the longest-tailed that a spectrometer gives.
+MAX_SKEW = 2.0
+
+
+@njit(cache=True, error_model="numpy")
+def measure_noise(
+    pixels: np.ndarray, gains: np.ndarray, level: np.ndarray, scale: np.ndarray, blank: float
+) -> tuple[np.ndarray, np.ndarray, float, float]:
+    """Moments of `(pixels / gains - level) / scale`.
+
+    Gives the mean and standard deviation in each channel, the skewness, and the correlation of
+    neighbouring channels. Pixels that equal `blank` are missing.
+    """
+    n_channels = pixels.shape[1]
+    n_zones = max(n_channels // ZONE_CHANNELS, 1)
+    width = -(-n_channels // n_zones)
+    wanted = max(CELLS_PER_ZONE, 2048 // n_zones)
+    cells = [
+        _draw_cells(pixels, gains, level, scale, blank, zone * width, width, wanted) for zone in range(n_zones)
+    ]
+    moments = np.empty((4, n_zones), np.float32)
+    for zone in range(n_zones):
+        moments[:, zone] = _quiet_moments(cells[zone])
+    n_drawn = sum([zone.size for zone in cells]) + 1
+    # Too high a skewness costs a little sensitivity, and too low a one gives false hits.
+    skew = min(max(median(moments[2]), 0.0) + np.sqrt(6 / n_drawn), MAX_SKEW)
+    correlation = median(moments[3])
+    correlation = correlation if correlation > 0.02 + 3 / np.sqrt(n_drawn) else 0.0
+    mean, sigma = _pooled(moments[0], moments[1]), _pooled(moments[1], moments[1])
+    return spread(mean, width, n_channels), spread(sigma, width, n_channels), skew, correlation
+
+
+@njit(cache=True, error_model="numpy")
+def _pooled(values: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+    """The tile's median, which is more precise than a zone's own value, unless the two clearly differ."""
+    common = median(values)
+    local = running_median(values, 1)
+    error = sigma / np.sqrt(CELL * CELLS_PER_ZONE)
+    return np.where(np.abs(local - common) > 3 * error, local, common).astype(np.float32)
+
+
+@njit(cache=True, error_model="numpy")
+def _draw_cells(
+    pixels: np.ndarray,
+    gains: np.ndarray,
+    level: np.ndarray,
+    scale: np.ndarray,
+    blank: float,
+    start: int,
+    width: int,
+    wanted: int,
+) -> np.ndarray:
+    """About `wanted` cells spread evenly over a zone, as [channel in cell, cell], NaN where missing."""
+    length = min(CELL, width)
+    across = max(min(width, pixels.shape[1] - start) // length, 1)
+    total = across * len(pixels)
+    stride = max(total // wanted, 1) | 1
+    cells = np.empty((length, -(-total // stride)), np.float32)
+    for cell in range(cells.shape[1]):
+        sample, place = divmod(cell * stride, across)
+        first = start + place * length
+        row, levels, scales = pixels[sample, first:], level[first:], scale[first:]
+        inverse = np.float32(1) / gains[sample]
+        for i in range(length):
+            cells[i, cell] = (row[i] * inverse - levels[i]) / scales[i] if row[i] != blank else np.nan
+    return cells
+
+
+@njit(cache=True, error_model="numpy")
+def _quiet_moments(cells: np.ndarray) -> np.ndarray:
+    """Mean, standard deviation, skewness and neighbour correlation, clipping signals out by turns."""
+    some = cells.ravel()[:: cells.size // 256 | 1]
+    mean = median(some)
+    # From below the median alone, where signals don't reach. Coarse quantization can make that 0.
+    sigma = SIGMA_PER_MAD * median(np.where(some < mean, mean - some, np.float32(np.nan)))
+    moments = np.array([mean, sigma if sigma > 0 else np.nanstd(cells), 1.0, 0.0])
+    for _ in range(3):
+        moments = _clipped_moments(cells, moments[0], moments[1], min(max(moments[2], 0.0), MAX_SKEW))
+    return moments
+
+
+@njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+def _clipped_moments(cells: np.ndarray, mean: float, sigma: float, skew: float) -> np.ndarray:
+    length, n_cells = cells.shape
+    centre, inverse = np.float32(mean), np.float32(1 / sigma)
+    pixel_limit, zero = np.float32(4.5 + 3.5 * skew), np.float32(0)
+    sums = np.zeros((5, n_cells), np.float32)
+    count, first, second, third, lagged = sums[0], sums[1], sums[2], sums[3], sums[4]
+    previous = np.zeros(n_cells, np.float32)
+    for row in cells:
+        for cell in range(n_cells):
+            value = (row[cell] - centre) * inverse
+            usable = abs(value) < pixel_limit
+            value = value if usable else zero
+            count[cell] += np.float32(usable)
+            first[cell] += value
+            second[cell] += value * value
+            third[cell] += value * value * value
+            lagged[cell] += value * previous[cell]
+            previous[cell] = value
+    quiet = np.abs(first) < (3.3 + skew / 2) * np.sqrt(count)
+    # Prefer whole cells: beside a clipped pixel lie the flanks of its signal.
+    whole = quiet & (count == length)
+    kept = (whole if 4 * whole.sum() > n_cells else quiet).astype(np.float32)
+    n, m1, m2, m3, lag = [(sums[i] * kept).sum() for i in range(5)]
+    m1, m2, m3 = m1 / n, m2 / n, m3 / n
+    variance = m2 - m1 * m1
+    skewness = (m3 - 3 * m1 * variance - m1**3) / variance**1.5
+    correlation = (lag / n * length / (length - 1) - m1 * m1) / variance
+    return np.array([mean + m1 * sigma, np.sqrt(variance) * sigma, skewness, correlation])

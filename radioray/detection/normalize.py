@@ -1,0 +1,218 @@
+"""Step 1 of the cascade: pixels in units of the local noise, with what can't be searched marked."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from radioray.detection.bandpass import bandpass
+from radioray.detection.medians import median, running_median, spread
+from radioray.detection.noise import measure_noise
+
+# Channels each way over which the bandpass is smooth: twice the widest signal that is searched for.
+BANDPASS_REACH = 512
+# So many neighbouring channels that never change are a filled band; fewer may be a saturated tone.
+DEAD_RUN = 32
+# Broadband bursts are measured on blocks of this many channels, and must outlast BURST_REACH of them.
+BURST_BLOCK = 128
+BURST_REACH = 5
+# Noise never falls this far below its mean, and sums of pixels this high still fit a float32.
+LOWEST_SIGMAS = -7.0
+HIGHEST_SIGMAS = 1e15
+
+
+@dataclass(frozen=True, eq=False)
+class Normalized:
+    """`values[time, channel]` has mean 0 and variance 1 in noise, and is 0 wherever `usable` is not.
+
+    `level` and `sigma` give each channel's noise in the units of the input, for a sample of typical gain.
+    `correlation` is that of neighbouring channels.
+    """
+
+    values: np.ndarray
+    usable: np.ndarray
+    level: np.ndarray
+    sigma: np.ndarray
+    skew: float
+    correlation: float
+
+
+def normalize(pixels: np.ndarray, reach: int = BANDPASS_REACH) -> Normalized:
+    """Take out each sample's gain, the bandpass and broadband bursts, and divide by the local noise."""
+    return Normalized(*_normalize(np.ascontiguousarray(pixels, np.float32), reach))
+
+
+@njit(cache=True, error_model="numpy")
+def _normalize(
+    pixels: np.ndarray, reach: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float, float]:
+    n_channels = pixels.shape[1]
+    survey = pixels[:, :: n_channels // 128 | 1].copy()
+    blank, is_power = _nature(survey)
+    gains = _gains(pixels, blank, is_power)
+    spectrum = _spectrum(pixels, gains, blank)
+    # The noise of a power grows with it (the radiometer equation), so it follows the finest bandpass.
+    flat = np.ones(n_channels, np.float32)
+    level = bandpass(spectrum, _rough_level(spectrum) if is_power else flat, reach)
+    level[np.isnan(spectrum)] = np.nan
+    scale = np.maximum(level, np.float32(1e-3 * median(level[:: n_channels // 64 | 1]))) if is_power else flat
+    mean, relative, skew, correlation = measure_noise(pixels, gains, level, scale, blank)
+    level, sigma = level + mean * scale, relative * scale
+    values, usable = _standardize(pixels, gains, level, sigma, blank)
+    _level_bursts(values, usable, median(relative[:: n_channels // 8 | 1]) if is_power else 0.0)
+    return values, usable, level, sigma, skew if skew == skew else 0.0, correlation
+
+
+@njit(cache=True)
+def _nature(survey: np.ndarray) -> tuple[float, bool]:
+    """The value that stands for a missing pixel (0, unless the data are counts), and whether all are powers."""
+    counts, negative = True, 0
+    for value in survey.ravel():
+        counts &= not (value != np.floor(value) or 2**16 < abs(value) < np.inf) or value != value
+        negative += -np.inf < value < 0
+    # Counts of a few bits have an arbitrary zero, so their noise is not in proportion to them.
+    is_power = 50 * negative < survey.size and not (counts and np.nanmax(survey) < 16)
+    return np.float32(np.nan if counts else 0.0), is_power
+
+
+@njit(cache=True, error_model="numpy")
+def _rough_level(spectrum: np.ndarray) -> np.ndarray:
+    """The level to within a few per cent: enough to say how large the noise is."""
+    return spread(running_median(spectrum[::32].copy(), 8, 4), 32, len(spectrum))
+
+
+@njit(cache=True, error_model="numpy", fastmath={"reassoc"})
+def _gains(pixels: np.ndarray, blank: float, is_power: bool) -> np.ndarray:
+    """Each sample's gain relative to the typical one; NaN for a sample that was dropped."""
+    n_samples, n_channels = pixels.shape
+    length = min(max(n_channels // 32, 1), 256)
+    n_cells = min(n_channels // length, 32)
+    means = np.empty((n_samples, n_cells), np.float32)
+    varies = np.zeros(n_samples, np.bool_)
+    for sample in range(n_samples):
+        for cell in range(n_cells):
+            part = pixels[sample, cell * (n_channels // n_cells) :][:length]
+            total, count = np.float32(0), np.int32(0)
+            for i in range(length):
+                present = (abs(part[i]) < np.inf) & (part[i] != blank)
+                total += part[i] if present else np.float32(0)
+                count += np.int32(present)
+            means[sample, cell] = total / count
+        varies[sample] = _varies(pixels[sample])
+    gains = np.where(varies, np.float32(1), np.float32(np.nan))
+    if is_power:
+        typical = np.array([median(means[:, cell] * gains) for cell in range(n_cells)], np.float32)
+        for sample in np.flatnonzero(varies):
+            gain = median(means[sample] / typical)
+            gains[sample] = gain if 0 < gain < np.inf else 1
+    return gains
+
+
+@njit(cache=True)
+def _varies(row: np.ndarray) -> bool:
+    first = np.nan
+    for value in row:
+        if abs(value) < np.inf:
+            if first == first and value != first:
+                return True
+            first = value
+    return False
+
+
+@njit(cache=True, error_model="numpy")
+def _spectrum(pixels: np.ndarray, gains: np.ndarray, blank: float) -> np.ndarray:
+    """Each channel's typical power, NaN if it is dead.
+
+    It is the mean of the medians of three samples far apart, which a passing signal hardly moves.
+    """
+    samples = np.flatnonzero(gains == gains)
+    n_channels, third = pixels.shape[1], -(-len(samples) // 3)
+    total, count = np.zeros(n_channels, np.float32), np.zeros(n_channels, np.float32)
+    changes = np.zeros(n_channels, np.bool_)
+    zero = np.float32(0)
+    for first in range(third):
+        i, j, k = samples[first], samples[(first + third) % len(samples)], samples[(first + 2 * third) % len(samples)]
+        row_a, row_b, row_c, origin = pixels[i], pixels[j], pixels[k], pixels[samples[0]]
+        per_a, per_b, per_c = np.float32(1 / gains[i]), np.float32(1 / gains[j]), np.float32(1 / gains[k])
+        for channel in range(n_channels):
+            a, b, c = row_a[channel], row_b[channel], row_c[channel]
+            changes[channel] |= (a != b) | (b != c) | (a != origin[channel])
+            a, b, c = _present(a, blank) * per_a, _present(b, blank) * per_b, _present(c, blank) * per_c
+            a = a if a == a else b if b == b else c
+            b, c = b if b == b else a, c if c == c else a
+            low, high = (a, b) if a < b else (b, a)
+            middle = low if c < low else high if c > high else c
+            total[channel] += middle if middle == middle else zero
+            count[channel] += np.float32(middle == middle)
+    spectrum = total / count
+    _blank_dead_runs(spectrum, changes)
+    return spectrum
+
+
+@njit(cache=True, inline="always")
+def _present(value: float, blank: float) -> float:
+    return value if (abs(value) < np.inf) & (value != blank) else np.float32(np.nan)
+
+
+@njit(cache=True)
+def _blank_dead_runs(spectrum: np.ndarray, changes: np.ndarray) -> None:
+    still = np.flatnonzero(~changes)
+    start = 0
+    for end in range(1, len(still) + 1):
+        if end == len(still) or still[end] != still[end - 1] + 1:
+            if end - start >= DEAD_RUN or (end - start > 1 and spectrum[still[start]] == 0):
+                spectrum[still[start] : still[end - 1] + 1] = np.nan
+            start = end
+
+
+@njit(cache=True, error_model="numpy")
+def _standardize(
+    pixels: np.ndarray, gains: np.ndarray, level: np.ndarray, sigma: np.ndarray, blank: float
+) -> tuple[np.ndarray, np.ndarray]:
+    values, usable = np.empty(pixels.shape, np.float32), np.empty(pixels.shape, np.bool_)
+    per_sigma = np.float32(1) / sigma
+    lowest, highest, zero = np.float32(LOWEST_SIGMAS), np.float32(HIGHEST_SIGMAS), np.float32(0)
+    for sample in range(len(pixels)):
+        row, out, good, per_gain = pixels[sample], values[sample], usable[sample], np.float32(1 / gains[sample])
+        for channel in range(len(row)):
+            value = (row[channel] * per_gain - level[channel]) * per_sigma[channel]
+            fine = (value > lowest) & (value < highest) & (row[channel] != blank)
+            out[channel] = value if fine else zero
+            good[channel] = fine
+    return values, usable
+
+
+@njit(cache=True, error_model="numpy", fastmath={"reassoc"})
+def _level_bursts(values: np.ndarray, usable: np.ndarray, noise_per_level: float) -> None:
+    """Take out stretches of a sample that stand above or below the rest and are wider than any signal."""
+    n_blocks = values.shape[1] // BURST_BLOCK
+    if n_blocks < BURST_REACH:
+        return
+    limit = 2.0 / np.sqrt(BURST_BLOCK)
+    means = np.empty(n_blocks, np.float32)
+    for sample in range(len(values)):
+        row = values[sample]
+        for block in range(n_blocks):
+            part, total = row[block * BURST_BLOCK :], np.float32(0)
+            for i in range(BURST_BLOCK):
+                total += part[i]
+            means[block] = total / BURST_BLOCK
+        offsets = _lasting(means, limit)
+        if not offsets.any():
+            continue
+        offset = spread(offsets, BURST_BLOCK, n_blocks * BURST_BLOCK + BURST_BLOCK // 2)
+        for channel in np.flatnonzero(usable[sample]):
+            shift = offset[min(channel, len(offset) - 1)]
+            row[channel] = (row[channel] - shift) / max(1 + shift * noise_per_level, 1.0)
+
+
+@njit(cache=True)
+def _lasting(means: np.ndarray, limit: float) -> np.ndarray:
+    """The running median of `means` where most values near by pass `limit` on one side, and else 0."""
+    offsets = np.zeros(len(means), np.float32)
+    signs = np.cumsum((means > limit).astype(np.int32) - (means < -limit).astype(np.int32))
+    for block in range(len(means)):
+        low, high = max(block - BURST_REACH, 0), min(block + BURST_REACH + 1, len(means))
+        if 2 * abs(signs[high - 1] - (signs[low - 1] if low else 0)) > high - low:
+            offsets[block] = median(means[low:high])
+    return offsets
