@@ -1,0 +1,46 @@
+"""One part of a training data set: a Parquet file with a row for each example and tensors as columns."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from radioray.formats import storage
+
+FORMAT_VERSION = 1
+
+Arrays = dict[str, np.ndarray]
+
+
+def write_part(url: str, arrays: Mapping[str, np.ndarray]) -> None:
+    """The arrays are real, boolean or text, and their first axis counts the examples."""
+    table = pa.table({name: _column(np.ascontiguousarray(array)) for name, array in arrays.items()})
+    sink = pa.BufferOutputStream()
+    # Noise neither repeats nor compresses, so trying would only take time.
+    pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=False)
+    storage.write_atomic(url, sink.getvalue().to_pybytes())
+
+
+def read_part(url: str, columns: Sequence[str] | None = None) -> Arrays:
+    table = pq.ParquetFile(pa.BufferReader(storage.read_bytes(url))).read(columns, use_threads=False)
+    return {name: _array(table[name].combine_chunks()) for name in table.column_names}
+
+
+def read_parts(urls: Sequence[str], columns: Sequence[str] | None = None) -> Arrays:
+    parts = [read_part(url, columns) for url in urls]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _column(array: np.ndarray) -> pa.Array:
+    if array.ndim == 1:
+        return pa.array(array)
+    values = pa.array(array.ravel())
+    rows = pa.FixedSizeListArray.from_arrays(values, array[0].size)
+    return pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(values.type, array.shape[1:]), rows)
+
+
+def _array(column: pa.Array) -> np.ndarray:
+    if isinstance(column.type, pa.FixedShapeTensorType):
+        return column.storage.flatten().to_numpy(zero_copy_only=False).reshape(-1, *column.type.shape)
+    return column.to_numpy(zero_copy_only=False)

@@ -1,0 +1,43 @@
+"""Data sets: Parquet parts that Ray Data makes once, and that every later command finds again."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import fsspec
+
+from radioray.formats import storage
+from radioray.formats.data_set import FORMAT_VERSION, Arrays, write_part
+from radioray.jobs.parallel import map_items
+from radioray.jobs.recipes import Job, as_json, fingerprint
+
+
+def generate_parts(
+    job: Job, name: str, settings: Any, n_parts: int, make: Callable[[int], Arrays]
+) -> list[str]:
+    """The URLs of a data set's parts, of which the missing ones are made first.
+
+    `make(index)` must depend on `settings` and the index alone. The folder is named from the settings, so
+    recipes that ask for the same data can share it.
+    """
+    card = {"format_version": FORMAT_VERSION, "settings": json.loads(as_json(settings)), "n_parts": n_parts}
+    folder = f"{job.data}/{name}-{fingerprint(card)}"
+    urls = [f"{folder}/part-{index:05}.parquet" for index in range(n_parts)]
+    present = _file_names(folder)
+    missing = [index for index, url in enumerate(urls) if url.rpartition("/")[2] not in present]
+    if missing:
+        storage.write_atomic(f"{folder}/_data_set.json", as_json(card))
+        list(map_items(partial(_make_part, make, urls), missing))
+    return urls
+
+
+def _make_part(make: Callable[[int], Arrays], urls: list[str], index: int) -> int:
+    write_part(urls[index], make(index))
+    return index
+
+
+def _file_names(folder: str) -> set[str]:
+    store, path = fsspec.url_to_fs(folder)
+    store.invalidate_cache()
+    return {found.rpartition("/")[2] for found in store.find(path)}

@@ -1,0 +1,67 @@
+"""The `search` section of a recipe: which settings vary, and over what."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel, Field, model_validator
+
+from radioray.errors import UsageError
+from radioray.formats.yaml_file import validated
+from radioray.settings import Strict
+
+Recipe = TypeVar("Recipe", bound=BaseModel)
+
+
+class Range(Strict):
+    """Exactly one of the three."""
+
+    uniform: tuple[float, float] | None = None
+    log_uniform: tuple[float, float] | None = None
+    choice: list[Any] | None = Field(None, min_length=1)
+
+    @model_validator(mode="after")
+    def _is_one_range(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("give one of uniform, log_uniform and choice")
+        if (bounds := self.uniform or self.log_uniform) and bounds[0] >= bounds[1]:
+            raise ValueError("a range goes from low to high")
+        if self.log_uniform and self.log_uniform[0] <= 0:
+            raise ValueError("log_uniform needs positive bounds")
+        return self
+
+    @property
+    def extremes(self) -> list[Any]:
+        return list(self.choice or self.uniform or self.log_uniform or ())
+
+
+class Search(Strict):
+    """Keys are paths into the recipe, such as `model.exposure`."""
+
+    space: dict[str, Range] = Field(default_factory=dict)
+    for_each: dict[str, list[Any]] = Field(
+        default_factory=dict, description="Each combination of these values gets a search of its own."
+    )
+    in_trials: dict[str, Any] = Field(
+        default_factory=dict, description="Settings that hold in trials only, such as fewer epochs."
+    )
+    trials: int = Field(25, ge=1, description="Trials in each search.")
+    early_stopping: bool = Field(False, description="End poor trials early, with ASHA.")
+    seed: int = Field(0, ge=0)
+
+    def combinations(self) -> list[dict[str, Any]]:
+        rows = itertools.product(*self.for_each.values())
+        return [dict(zip(self.for_each, row, strict=True)) for row in rows]
+
+
+def with_settings(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
+    """A copy of the recipe with a new value at each of these paths."""
+    tree = recipe.model_dump(mode="json")
+    for path, value in settings.items():
+        *sections, key = path.split(".")
+        branch = tree
+        for section in sections:
+            if not isinstance(branch := branch.get(section), dict):
+                raise UsageError(f"search: {path} is not a setting of this recipe")
+        branch[key] = value
+    return validated(type(recipe), tree, "search")
