@@ -1,4 +1,4 @@
-"""The flaggers that ours is compared with. Each takes powers, amplitudes or visibilities as [time, channel]."""
+"""The flaggers that ours is compared with. Each takes real or complex pixels as [time, channel]."""
 
 import functools
 import tempfile

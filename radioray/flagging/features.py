@@ -1,0 +1,220 @@
+"""What the flagger knows of each pixel: residuals against a robust background, in units of the noise.
+
+This module works on blocks of about 16 samples, where there are few numbers, and on either kind of array:
+`ops` is `kernels` for NumPy, or `twin` for torch. Those modules add what differs from pixel to pixel.
+"""
+
+import functools
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Array = Any  # of NumPy or of torch
+
+# The readout's inputs that change with every pixel, and those that hold for a channel over a block.
+PIXEL_FEATURES = (
+    "transient",  # distance from the channel's own background
+    "transient_signed",
+    "narrow",  # distance from the background of the channels around
+    "narrow_along_steady",
+    "narrow_neighbour_max",
+    "narrow_neighbour_min",
+    "coherent_9",  # mean transient residual of so many channels
+    "along_coherent_9",
+    "coherent_65",
+    "power_side_min",  # excess power in the 8 channels to one side
+    "power_side_max",
+    "power_65",
+    "row_coherent",
+    "row_power",
+    "next_transient",  # the same in the next sample
+    "next_narrow",
+)
+CONTEXT_FEATURES = (
+    *("steady", "steady_over_roughness", "lasting", "lasting_beside", "mean_signed", "significance"),
+    *("significance_beside", "restless", "restless_beside", "mean_over_comb", "roughness"),
+    *("wide", "wide_signed", "wide_floor", "band_signed", "slow", "slow_signed", "slow_floor"),
+    *("block_noise", "channel_noise", "channel_noise_significance", "tail", "shortness", "jitter"),
+)
+
+BLOCK_SAMPLES = 16  # short enough to follow fringes, long enough to outvote a burst
+REACH_CHANNELS = 48  # of the widest background
+CLIP_SIGMA = 4.0  # no single pixel counts for more in a mean over channels
+SQUASH_SIGMA = 8.0  # features level off here, so that a million σ is as easy as a hundred
+
+_MIDDLE = (0.3, 0.7)
+_BROAD = (0.1, 0.9)
+_LOWER = (0.0, 0.75)
+_UPPER = (0.75, 0.9)
+_LOWER_MEAN_SIGMA = 0.515  # the mean of the smaller three quarters of |z| for Gaussian noise
+_BAND_SAMPLES = 24  # channels that stand for the whole band
+_MIN_SAMPLES = 4  # to measure the noise along time
+_ROUNDING = 2e-6  # relative; float32 can't show noise below it
+
+
+class Grid(NamedTuple):
+    """Blocks of samples, and for each sample the two blocks between whose centres it is interpolated."""
+
+    edges: np.ndarray
+    block: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+    weight: np.ndarray  # of `after`
+
+
+class Scene(NamedTuple):
+    """A tile, ready for the reservoir. A plane is the real or the imaginary part."""
+
+    grid: Grid
+    transient: Array  # [plane, time, channel], pixels less each channel's background
+    steady: Array  # [plane, block, channel], that background less the one of the channels around
+    transient_scale: Array  # [channel], 1 / noise
+    narrow_scale: Array  # [channel], 1 / noise, with the bandpass's roughness counted as noise
+    rows: Array  # [2, time], the features that hold for a whole sample
+    context: Array  # [block, context feature, channel]
+
+
+@functools.lru_cache(maxsize=64)
+def block_grid(n_samples: int) -> Grid:
+    n_blocks = max(round(n_samples / BLOCK_SAMPLES), 1)
+    edges = np.arange(n_blocks + 1) * n_samples // n_blocks
+    centres, samples = (edges[:-1] + edges[1:] - 1) / 2, np.arange(n_samples)
+    before = np.clip(np.searchsorted(centres, samples) - 1, 0, max(n_blocks - 2, 0))
+    after = np.minimum(before + 1, n_blocks - 1)
+    weight = (samples - centres[before]) / np.maximum(centres[after] - centres[before], 1) * (after > before)
+    block = np.searchsorted(edges, samples, side="right") - 1
+    return Grid(edges, block, before, after, weight.astype(np.float32))
+
+
+def describe(planes: Array, ops: ModuleType, least_noise: float = 0.0, dullness: float = 1.0) -> Scene:
+    """`planes` is float32 [plane, time, channel], NaN where missing. Noise is taken `dullness` times as high."""
+    with np.errstate(all="ignore"):
+        return _describe(planes, ops, least_noise, dullness)
+
+
+def _describe(planes: Array, ops: ModuleType, least_noise: float, dullness: float) -> Scene:
+    xp, grid = ops.xp, block_grid(planes.shape[1])
+    level = xp.stack([ops.block_middle(plane, grid.edges, _MIDDLE) for plane in planes])
+    transient = ops.less_background(planes, level, grid)
+    steady = _narrow_part(level, ops)
+    spread = _spread(transient, steady, grid, ops)
+    brightness = _over_blocks(xp.abs(level).sum(0), _MIDDLE, ops)
+    own_noise = _over_blocks(spread, (0.15, 0.65), ops)
+    noise = dullness * ops.running_middle(own_noise, 10, 1, _MIDDLE)
+    noise = xp.fmax(noise, _ROUNDING * brightness + least_noise)
+    level, steady, spread = level / noise, steady / noise, spread / noise
+    excess = own_noise / noise
+    # A channel is believed to be noisier than those around it only beyond the error of its own estimate.
+    transient_scale = 1 / (noise * xp.clip(excess / (1 + 2 / planes.shape[1] ** 0.5), 1, None))
+    narrow, roughness = _narrow_context(steady, ops)
+    rows, jitter = _row_features(transient, transient_scale, ops)
+    context = [
+        *narrow,
+        *_wide_context(level, ops),
+        *_noise_context(spread, excess, ops),
+        8 * noise / (noise + brightness),  # near 0 for Gaussian powers; more as their tail grows
+        4 / planes.shape[1] ** 0.5,
+        jitter,
+    ]
+    narrow_scale = 1 / (noise * xp.sqrt(1 + roughness**2))
+    return Scene(grid, transient, steady * noise, transient_scale, narrow_scale, rows, ops.squashed(context))
+
+
+def _narrow_part(level: Array, ops: ModuleType) -> Array:
+    """What stands out from the 21 channels around. The second pass takes out the bandpass's curvature."""
+    slopes = (_shifted(level, 1, ops) - _shifted(level, -1, ops)) / 2
+    slopes = ops.xp.nan_to_num(ops.running_middle(slopes, 7, 1, _MIDDLE))
+    narrow = level - ops.running_middle(level, 10, 1, (0.38, 0.62), slopes)
+    return narrow - ops.running_middle(narrow, 7, 1, (0.42, 0.58))
+
+
+def _spread(transient: Array, steady: Array, grid: Grid, ops: ModuleType) -> Array:
+    """[block, channel], the noise of all planes together; measured across channels if samples are too few."""
+    if transient.shape[1] < _MIN_SAMPLES:
+        across = ops.running_middle(ops.xp.abs(transient + steady), 10, 1, _LOWER)
+        return across.mean(1).sum(0)[None] / (_LOWER_MEAN_SIGMA * len(transient) ** 0.5)
+    spreads = [
+        ops.block_middle(plane, grid.edges, _LOWER, _MIN_SAMPLES, absolute=True) for plane in transient
+    ]
+    return sum(spreads) / (_LOWER_MEAN_SIGMA * len(transient) ** 0.5)
+
+
+def _narrow_context(steady: Array, ops: ModuleType) -> tuple[list[Array], Array]:
+    """Evidence of a transmitter in a channel or two: over a block, five blocks and the tile."""
+    xp = ops.xp
+    size = _size(steady, ops)
+    typical = _over_blocks(size, _BROAD, ops)
+    roughness = ops.running_middle(typical, 16, 1, _MIDDLE)
+    floor = 0.2 + roughness
+    lasting = _size(_five_blocks(xp.nan_to_num(steady), ops), ops) / floor
+    mean = xp.stack([_over_blocks(plane, _BROAD, ops) for plane in steady])
+    mean = mean - ops.running_middle(mean, 3, 1, (0.45, 0.55)) * (_size(mean, ops) < 1)
+    mean_size = _size(mean, ops)
+    mean_floor = 0.02 + ops.running_middle(mean_size, 16, 1, _MIDDLE)
+    significance = mean_size / mean_floor
+    restless = 4 * (typical - roughness) / floor
+    # A bandpass that repeats every few channels has many outliers, and a transmitter few.
+    comb = 0.02 + ops.running_middle(mean_size, 24, 1, _UPPER)
+    context = [size, size / floor, lasting, _beside(lasting, ops), mean[0], significance]
+    context += [_beside(significance, ops), restless, _beside(restless, ops), mean_size / comb, 4 * roughness]
+    return context, roughness
+
+
+def _wide_context(level: Array, ops: ModuleType) -> list[Array]:
+    """Evidence of interference too wide, or lasting too long, to stand out from the nearer backgrounds."""
+    xp = ops.xp
+    wide = level - ops.running_middle(level, 6, REACH_CHANNELS // 6, (0.4, 0.6))
+    wide_size = _size(wide, ops)
+    wide_floor = 0.2 + ops.running_middle(_over_blocks(wide_size, _MIDDLE, ops), 12, 4, (0.2, 0.5))
+    slow = level - xp.stack([_over_blocks(plane, (0.4, 0.6), ops) for plane in level])[:, None]
+    slow_size = _size(slow, ops)
+    slow_floor = 0.2 + _over_blocks(slow_size, _MIDDLE, ops)
+    sampled = level[0, :, :: level.shape[2] // _BAND_SAMPLES + 1].T
+    band_level = _over_blocks(sampled, _MIDDLE, ops)
+    band_floor = 0.2 + _over_blocks(xp.abs(sampled - band_level), (0.2, 0.5), ops)
+    context = [wide_size / wide_floor, wide[0] / wide_floor, wide_floor]
+    context += [(level[0] - band_level[:, None]) / band_floor[:, None]]
+    return [*context, slow_size / slow_floor, slow[0], slow_floor]
+
+
+def _noise_context(spread: Array, excess: Array, ops: ModuleType) -> list[Array]:
+    """How much noisier than usual a block, and a channel, is."""
+    usual = ops.running_middle(excess, 16, 1, _MIDDLE)
+    scatter = 0.01 + ops.running_middle(ops.xp.abs(excess - usual), 24, 1, _UPPER)
+    return [4 * (spread - 1), 4 * (excess - 1), (excess - usual) / scatter]
+
+
+def _row_features(transient: Array, scale: Array, ops: ModuleType) -> tuple[Array, Array]:
+    """Each sample's mean residual and mean power against how much they usually vary, and the former's jitter."""
+    xp = ops.xp
+    means = ops.row_means(transient, scale) * transient.shape[2] ** 0.5
+    deviations = means.T - _over_blocks(means.T, _MIDDLE, ops)
+    coherent, power = _size(deviations.T[:-1], ops), deviations[:, -1]
+    jitter = 1 + _over_blocks(xp.abs(xp.stack([coherent, power]).T), _MIDDLE, ops)
+    return ops.squashed([coherent[None] / jitter[0], power[None] / jitter[1]])[0], jitter[0] - 1
+
+
+def _over_blocks(values: Array, quantiles: tuple[float, float], ops: ModuleType) -> Array:
+    return ops.block_middle(values, np.array([0, len(values)]), quantiles)[0]
+
+
+def _five_blocks(values: Array, ops: ModuleType) -> Array:
+    blocks = np.clip(np.arange(-2, 3)[:, None] + np.arange(values.shape[1]), 0, values.shape[1] - 1)
+    return values[:, blocks].sum(1) / 5**0.5
+
+
+def _size(planes: Array, ops: ModuleType) -> Array:
+    return ops.xp.sqrt((planes * planes).sum(0))
+
+
+def _beside(values: Array, ops: ModuleType) -> Array:
+    """The larger of each channel's two neighbours: a transmitter spills into the next channel."""
+    return ops.xp.fmax(_shifted(values, 1, ops), _shifted(values, -1, ops))
+
+
+def _shifted(values: Array, step: int, ops: ModuleType) -> Array:
+    """Each channel's neighbour above (1) or below (−1); NaN beyond the band."""
+    beyond = values[..., :1] * np.nan
+    parts = [values[..., 1:], beyond] if step > 0 else [beyond, values[..., :-1]]
+    return ops.xp.concatenate(parts, axis=-1)

@@ -1,0 +1,151 @@
+"""Robust means of many short windows at once, by sorting networks that run across channels.
+
+A *middle mean* averages a window's sorted values between two quantiles, leaving NaN out. It is NaN where
+fewer than `least` values remain. `twin` has the same functions in plain torch.
+"""
+
+import functools
+
+import numba
+import numpy as np
+
+Quantiles = tuple[float, float]
+
+# Everything but the assumption that there are no NaN, which here mark missing pixels.
+_OPTIONS: dict = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp", "nsz"}}
+kernel = numba.njit(**_OPTIONS)
+# For kernels that allocate nothing: counting references to every row's view costs as much as a short loop.
+inner_kernel = numba.njit(**_OPTIONS, _nrt=False)
+
+_LANES = 256  # windows sorted side by side: 32 values of each still fit the first-level cache
+_INF = np.float32(np.inf)
+
+
+def block_middle(
+    values: np.ndarray, edges: np.ndarray, quantiles: Quantiles, least: int = 1, absolute: bool = False
+) -> np.ndarray:
+    """The middle mean of each channel of `values[row, channel]`, in each block of rows between `edges`."""
+    network = sorting_network(int(np.max(edges[1:] - edges[:-1])))
+    return _block_middle(np.ascontiguousarray(values), edges, network, *quantiles, least, absolute)
+
+
+def running_middle(
+    values: np.ndarray, reach: int, stride: int, quantiles: Quantiles, slopes: np.ndarray | None = None
+) -> np.ndarray:
+    """Along the last axis, the middle mean of each value and `reach` more a side, `stride` apart.
+
+    `slopes`, a change per channel, is taken out of each window first, so that a steep band has no bias.
+    """
+    rows = np.ascontiguousarray(values).reshape(-1, values.shape[-1])
+    slopes = np.zeros_like(rows) if slopes is None else np.ascontiguousarray(slopes).reshape(rows.shape)
+    network = sorting_network(2 * reach + 1)
+    return _running_middle(rows, slopes, reach, stride, network, *quantiles).reshape(values.shape)
+
+
+@functools.cache
+def sorting_network(size: int) -> np.ndarray:
+    """The pairs of positions to compare and swap, in order: Batcher's merge exchange (Knuth 5.2.2 M)."""
+    top = 1 << max(size - 1, 1).bit_length() - 1
+    pairs, bit = [], top
+    while bit:
+        limit, remainder, distance = top, 0, bit
+        while distance:
+            pairs += [
+                (index, index + distance) for index in range(size - distance) if index & bit == remainder
+            ]
+            limit, remainder, distance = limit // 2, bit, limit - bit
+        bit //= 2
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+@kernel
+def _block_middle(
+    values: np.ndarray,
+    edges: np.ndarray,
+    network: np.ndarray,
+    low: float,
+    high: float,
+    least: int,
+    absolute: bool,
+) -> np.ndarray:
+    n_blocks, n_channels = len(edges) - 1, values.shape[1]
+    means = np.empty((n_blocks, n_channels), np.float32)
+    windows = np.empty((network.max() + 1 if len(network) else 1, _LANES), np.float32)
+    for block in range(n_blocks):
+        for first in range(0, n_channels, _LANES):
+            windows[edges[block + 1] - edges[block] :] = _INF
+            for row in range(edges[block], edges[block + 1]):
+                source, window = values[row, first : first + _LANES], windows[row - edges[block]]
+                for lane in range(len(source)):
+                    value = abs(source[lane]) if absolute else source[lane]
+                    window[lane] = value if value < _INF else _INF
+            middle_of(windows, network, low, high, least, means[block, first : first + _LANES])
+    return means
+
+
+@kernel
+def _running_middle(
+    values: np.ndarray,
+    slopes: np.ndarray,
+    reach: int,
+    stride: int,
+    network: np.ndarray,
+    low: float,
+    high: float,
+) -> np.ndarray:
+    n_rows, n_channels = values.shape
+    means = np.empty_like(values)
+    windows = np.empty((2 * reach + 1, _LANES), np.float32)
+    padded = np.full(n_channels + 2 * reach * stride, _INF, np.float32)
+    for row in range(n_rows):
+        copy(values[row], padded[reach * stride :])
+        for first in range(0, n_channels, _LANES):
+            slope = slopes[row, first : first + _LANES]
+            for tap in range(2 * reach + 1):
+                source, window = padded[first + tap * stride :], windows[tap]
+                offset = np.float32((tap - reach) * stride)
+                for lane in range(len(slope)):
+                    level = source[lane] - slope[lane] * offset
+                    window[lane] = level if level < _INF else _INF
+            middle_of(windows, network, low, high, 1, means[row, first : first + _LANES])
+    return means
+
+
+@kernel
+def middle_of(
+    windows: np.ndarray, network: np.ndarray, low: float, high: float, least: int, means: np.ndarray
+) -> None:
+    """Sort the first `len(means)` columns of `windows`, where infinity is missing, and average their middles.
+
+    The value of rank k stands for the stretch from k to k + 1, and counts for its overlap with the middle.
+    """
+    n_lanes = len(means)
+    zero, one = np.float32(0), np.float32(1)
+    for pair in range(len(network)):
+        upper, lower = windows[network[pair, 0]], windows[network[pair, 1]]
+        for lane in range(n_lanes):
+            first, second = upper[lane], lower[lane]
+            upper[lane] = first if first < second else second
+            lower[lane] = second if first < second else first
+    counts = np.zeros(n_lanes, np.float32)
+    for rank in range(len(windows)):
+        window = windows[rank]
+        for lane in range(n_lanes):
+            counts[lane] += one if window[lane] < _INF else zero
+    means[:] = 0
+    for rank in range(min(int(high * len(windows)) + 1, len(windows))):
+        window, start = windows[rank], np.float32(rank)
+        for lane in range(n_lanes):
+            begin, end = np.float32(low) * counts[lane], np.float32(high) * counts[lane]
+            weight = (end if end < start + one else start + one) - (begin if begin > start else start)
+            means[lane] += weight * window[lane] if weight > zero else zero
+    for lane in range(n_lanes):
+        mean = means[lane] / (np.float32(high - low) * counts[lane])
+        means[lane] = mean if counts[lane] >= least else np.float32(np.nan)
+
+
+@inner_kernel
+def copy(source: np.ndarray, target: np.ndarray) -> None:
+    """Numba's slice assignment checks for overlap and doesn't vectorise."""
+    for index in range(len(source)):
+        target[index] = source[index]

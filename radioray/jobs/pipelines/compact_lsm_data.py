@@ -1,0 +1,171 @@
+"""What the compact flagger learns from: HERA simulations, imagined telescopes, and users' flagged files."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, get_args
+
+import numpy as np
+from pydantic import Field
+
+from radioray.errors import UsageError
+from radioray.flagging.compact import TILE_CHANNELS, TILE_SAMPLES
+from radioray.flagging.training import Example
+from radioray.formats.data_set import Arrays, read_part
+from radioray.formats.inputs import expand_inputs
+from radioray.formats.reader import open_observation
+from radioray.jobs.generate import generate_parts
+from radioray.jobs.hera_set import HeraSettings, hera_parts, read_hera
+from radioray.jobs.recipes import Job, require
+from radioray.settings import Strict
+from radioray.synthesis.interference_scenes import Style, draw_scene
+from radioray.tiling import Tiling, Window
+
+Split = Literal["train", "validation"]
+
+# The shapes that tiles have, the common ones more often.
+_SAMPLES = (1, 2, 3, 5, 8, 16, 16, 32, 60, 60, 128, 279, 279, 512, 544, 576)
+_CHANNELS = (3, 8, 32, 64, 128, 256, 256, 512, 512, 832, 1024, 1120)
+_POOLED_SAMPLES = (1, 2, 4, 8, 16, 16, 16, 16, 16, 32, 32, 64, 300)
+_POOLED_CHANNELS = (1, 1, 2, 4, 8, 32, 128, 128, 512, 512, 2048, 2144)
+_STYLES: tuple[Style, ...] = ("power", "visibility", "pooled", "power", "amplitude", "visibility")
+_PART_PIXELS, _PART_SCENES = 2**19, (2, 16)
+
+_REFERENCE_PIXELS = 512 * 512
+_SIZE_EXPONENT = 0.4  # a larger scene has more to teach, but far from in proportion
+_BENCHMARK_SHARE = 0.4  # bright interference is quickly learnt
+
+
+class SceneSettings(Strict):
+    seed: int = Field(0, ge=0)
+    train: int = Field(600, ge=len(_STYLES), description="Parts, each of 2 to 16 scenes of one shape.")
+    validation: int = Field(60, ge=1)
+
+
+class FlaggedSettings(Strict):
+    files: list[str] = Field(
+        min_length=1, description="UVH5 files, folders or globs; their flags are the truth."
+    )
+    tiles: int = Field(1000, ge=2, description="The most tiles to use, drawn at random.")
+    validation_share: float = Field(0.2, gt=0, lt=1)
+    picks: int = Field(20_000, ge=1, description="Pixels to use from a tile of 512 × 512.")
+
+
+class DataSettings(Strict):
+    hera: HeraSettings | None = None
+    scenes: SceneSettings | None = None
+    flagged: FlaggedSettings | None = None
+    picks: int = Field(1200, ge=1, description="Pixels to use from a simulated spectrogram of 512 × 512.")
+
+
+@dataclass(frozen=True)
+class FlaggedTile:
+    url: str
+    product: str
+    window: Window
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where one split's examples lie."""
+
+    hera: list[str]
+    scenes: list[str]
+    flagged: list[FlaggedTile]
+
+    def share(self, rank: int, count: int) -> "Sources":
+        """Every `count`th item. A list too short to share goes to all."""
+        lists: tuple[list, ...] = (self.hera, self.scenes, self.flagged)
+        return Sources(*(items[rank::count] if len(items) >= count else items for items in lists))
+
+
+def make_sources(job: Job, data: DataSettings) -> dict[Split, Sources]:
+    """Generate whatever is missing."""
+    flagged = _flagged_tiles(data.flagged) if data.flagged else {"train": [], "validation": []}
+    require(*["hera_sim"] * bool(data.hera), *["setigen"] * bool(data.scenes))
+    return {
+        split: Sources(
+            hera_parts(job, data.hera, split) if data.hera else [],
+            _scene_parts(job, data.scenes, split) if data.scenes else [],
+            flagged[split],
+        )
+        for split in get_args(Split)
+    }
+
+
+def examples(sources: Sources, data: DataSettings) -> Iterator[Example]:
+    for url in sources.hera:
+        yield from _hera_examples(url, data.picks)
+    for url in sources.scenes:
+        yield from _scene_examples(url, data.picks)
+    if data.flagged:
+        for pixels, flags in flagged_pixels(sources.flagged):
+            yield Example(pixels, flags, _picks(data.flagged.picks, pixels))
+
+
+def flagged_pixels(tiles: list[FlaggedTile]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each tile's visibilities as stored, and its flags."""
+    for url in dict.fromkeys(tile.url for tile in tiles):
+        with open_observation(url) as observation:
+            yield from (
+                observation.read_with_flags(tile.window, tile.product) for tile in tiles if tile.url == url
+            )
+
+
+def _picks(reference: float, pixels: np.ndarray) -> float:
+    return reference * (pixels.size / _REFERENCE_PIXELS) ** _SIZE_EXPONENT
+
+
+def _hera_examples(url: str, picks: int) -> Iterator[Example]:
+    """Each baseline in both tiers, as visibilities and as amplitudes."""
+    for tier, share in (("benchmark", _BENCHMARK_SHARE), ("faint", 1.0)):
+        for pixels, kinds in zip(*read_hera(url, tier), strict=True):  # type: ignore[arg-type]
+            yield from (
+                Example(form, kinds != 0, _picks(share * picks, form)) for form in (pixels, np.abs(pixels))
+            )
+
+
+def _scene_examples(url: str, picks: int) -> Iterator[Example]:
+    part = read_part(url)
+    for style, stored, truth in zip(part["style"], part["pixels"], part["truth"], strict=True):
+        pixels = stored.view(np.complex64) if style == "visibility" else stored
+        yield Example(pixels, truth, _picks(picks, pixels), is_pooled=style == "pooled")
+
+
+def _scene_parts(job: Job, settings: SceneSettings, split: Split) -> list[str]:
+    make = partial(_scene_part, settings.seed, get_args(Split).index(split))
+    return generate_parts(job, f"scenes-{split}", {"seed": settings.seed}, getattr(settings, split), make)
+
+
+def _scene_part(seed: int, split: int, index: int) -> Arrays:
+    rng, style = np.random.default_rng([seed, split, index]), _STYLES[index % len(_STYLES)]
+    sizes = (_POOLED_SAMPLES, _POOLED_CHANNELS) if style == "pooled" else (_SAMPLES, _CHANNELS)
+    shape = int(rng.choice(sizes[0])), int(rng.choice(sizes[1]))
+    count = np.clip(_PART_PIXELS // (shape[0] * shape[1]), *_PART_SCENES)
+    pixels, truth = zip(*(draw_scene(style, shape, rng) for _ in range(count)), strict=True)
+    return {
+        "style": np.full(count, style),
+        "pixels": np.array(pixels).view(np.float32),
+        "truth": np.array(truth),
+    }
+
+
+def _flagged_tiles(settings: FlaggedSettings) -> dict[str, list[FlaggedTile]]:
+    tiles = [tile for url in expand_inputs(settings.files) for tile in _tiles_of(url)]
+    if len(tiles) < 2:
+        raise UsageError("data.flagged: training and validation need a baseline each, but there is only one")
+    chosen = np.random.default_rng(0).permutation(len(tiles))[: settings.tiles]
+    n_held_out = int(np.clip(round(settings.validation_share * len(chosen)), 1, len(chosen) - 1))
+    splits = {"validation": chosen[:n_held_out], "train": chosen[n_held_out:]}
+    return {split: [tiles[index] for index in sorted(indices)] for split, indices in splits.items()}
+
+
+def _tiles_of(url: str) -> list[FlaggedTile]:
+    with open_observation(url) as observation:
+        if observation.format != "uvh5":
+            raise UsageError(f"data.flagged: {url} is a filterbank, which holds no flags; give UVH5 files")
+        return [
+            FlaggedTile(url, product, tile.owned)
+            for product, geometry in observation.products.items()
+            for tile in Tiling(TILE_SAMPLES, TILE_CHANNELS).tiles(geometry)
+        ]
