@@ -26,7 +26,9 @@ RECORD = "recipe.json"
 
 # The extra that installs each optional library.
 EXTRAS = {
+    "aoflagger": "dev",
     "hyperopt": "train",
+    "sklearn": "train",
     "rockpool": "train",
     "setigen": "train",
     "keras": "paper",

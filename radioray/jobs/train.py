@@ -21,6 +21,7 @@ from radioray.errors import UsageError
 from radioray.formats import storage
 from radioray.jobs.cluster import cpu_limit
 from radioray.jobs.recipes import Job, as_json
+from radioray.jobs.recipes_results import one_line
 from radioray.learning.curves import loss_curves_png
 from radioray.learning.loop import Learner, Progress, Tensors, Worker, run_epochs
 from radioray.learning.schedule import Schedule
@@ -68,6 +69,10 @@ def describe(progress: Progress, job: Job) -> str:
     )
 
 
+def has_gpus() -> bool:
+    return "GPU" in ray.cluster_resources()
+
+
 def ray_storage(url: str) -> dict[str, Any]:
     """Have Ray store through fsspec, so that it reaches the same stores, with the same settings, as we do."""
     store, path = fsspec.url_to_fs(url)
@@ -89,11 +94,10 @@ def _trainer_class(framework: Framework) -> Any:
 
 def _scaling(workers: int) -> Any:
     """A GPU each where the cluster has any; else equal shares of the cores, each fitting any node."""
-    resources = ray.cluster_resources()
-    if "GPU" in resources:
+    if has_gpus():
         return ray.train.ScalingConfig(num_workers=workers, use_gpu=True)
     # A cluster with no cores at all is one that scales up from nothing.
-    allowed = int(cpu_limit() or resources.get("CPU", workers))
+    allowed = int(cpu_limit() or ray.cluster_resources().get("CPU", workers))
     if workers > allowed:
         raise UsageError(f"--workers {workers} needs as many cores, but there are only {allowed}")
     nodes = [node["Resources"]["CPU"] for node in ray.nodes() if node["Alive"] and "CPU" in node["Resources"]]
@@ -113,9 +117,7 @@ def _epochs_shown(out: str) -> Iterator[None]:
         while not ended.wait(POLL_S):
             with suppress(OSError):
                 for metrics in json.loads(storage.read_bytes(f"{out}/{HISTORY}"))[shown:]:
-                    print(
-                        ", ".join(f"{name} {value:.4g}" for name, value in metrics.items()), file=sys.stderr
-                    )
+                    print(one_line(metrics), file=sys.stderr)
                     shown += 1
 
     threading.Thread(target=follow, daemon=True).start()
@@ -136,7 +138,7 @@ def _work(
         if worker.rank:
             ray.train.report(metrics)
             continue
-        storage.write_atomic(f"{out}/{HISTORY}", as_json(progress.history))
+        storage.write_atomic(f"{out}/{HISTORY}", json.dumps(progress.history, indent=2).encode())
         with tempfile.TemporaryDirectory() as folder:
             _save(Path(folder), learner, progress)
             ray.train.report(metrics, checkpoint=ray.train.Checkpoint.from_directory(folder))

@@ -1,8 +1,9 @@
 """The `search` section of a recipe: which settings vary, and over what."""
 
 import itertools
+import math
 from collections.abc import Mapping
-from typing import Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, Field, model_validator
 
@@ -18,7 +19,7 @@ class Range(Strict):
 
     uniform: tuple[float, float] | None = None
     log_uniform: tuple[float, float] | None = None
-    choice: list[Any] | None = Field(None, min_length=1)
+    choice: list[bool | int | float | str] | None = Field(None, min_length=1)
 
     @model_validator(mode="after")
     def _is_one_range(self) -> Self:
@@ -34,18 +35,29 @@ class Range(Strict):
     def extremes(self) -> list[Any]:
         return list(self.choice or self.uniform or self.log_uniform or ())
 
+    def position(self, value: Any) -> float:
+        """Where a value lies in the range, from 0 to 1."""
+        if self.choice:
+            return (self.choice.index(value) + 0.5) / len(self.choice)
+        low, high = self.extremes
+        return (value - low) / (high - low) if self.uniform else math.log(value / low, high / low)
+
 
 class Search(Strict):
     """Keys are paths into the recipe, such as `model.exposure`."""
 
     space: dict[str, Range] = Field(default_factory=dict)
-    for_each: dict[str, list[Any]] = Field(
+    for_each: dict[str, Annotated[list[bool | int | float | str], Field(min_length=1)]] = Field(
         default_factory=dict, description="Each combination of these values gets a search of its own."
     )
     in_trials: dict[str, Any] = Field(
         default_factory=dict, description="Settings that hold in trials only, such as fewer epochs."
     )
     trials: int = Field(25, ge=1, description="Trials in each search.")
+    parallel: int = Field(
+        4, ge=1, description="The most trials at a time. TPE learns only from finished ones."
+    )
+    gpus_per_trial: float = Field(1, ge=0, le=1, description="Where the cluster has GPUs.")
     early_stopping: bool = Field(False, description="End poor trials early, with ASHA.")
     seed: int = Field(0, ge=0)
 

@@ -1,0 +1,1 @@
+"""The liquid state machine of Pritchard et al., "Advancing RFI-Detection in Radio Astronomy with LSMs"."""

@@ -1,0 +1,31 @@
+"""A trained paper LSM as a sweep's flagger."""
+
+import numpy as np
+import pyarrow as pa
+
+from radioray.flagging.paper.machine import Machine
+from radioray.flagging.paper.patches import from_patches, input_levels, to_patches
+from radioray.flagging.rectangles import mask_to_rectangles
+from radioray.formats.model_folder import StoredModel
+from radioray.geometry import Geometry
+from radioray.tiling import Tile, Tiling
+
+# The paper's spectrograms are this many samples and channels, and each is scaled by its own noise.
+SPECTROGRAM = 512
+THRESHOLD = 0.5
+
+
+class PaperFlagger:
+    def __init__(self, model: StoredModel, device: str = "cpu") -> None:
+        self._machine = Machine.from_stored(model, device)
+
+    def tiling(self, geometry: Geometry) -> Tiling:
+        """A short file's tiles are wider, to hold about as many pixels. The margin serves the normalization."""
+        widening = 2 ** int(np.log2(max(SPECTROGRAM / geometry.n_samples, 1)))
+        return Tiling(SPECTROGRAM, SPECTROGRAM * widening, margin_samples=1, margin_channels=1)
+
+    def flag(self, pixels: np.ndarray, tile: Tile, geometry: Geometry) -> pa.Table:
+        owned = tile.owned.within(tile.read)
+        levels = input_levels(pixels)[owned]
+        scores = from_patches(self._machine.scores(to_patches(levels)), levels.shape)
+        return mask_to_rectangles((scores > THRESHOLD) & np.isfinite(pixels[owned]), tile.owned, scores)

@@ -1,0 +1,63 @@
+"""A reservoir and its readout together, and their stored form."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+
+import numpy as np
+import torch
+
+from radioray.flagging.paper.encodings import encode
+from radioray.flagging.paper.readouts import Head
+from radioray.flagging.paper.reservoir import Reservoir, kernel_rates, rockpool_rates
+from radioray.flagging.paper.settings import PATCH, MachineSettings
+from radioray.formats.model_folder import StoredModel
+
+KIND = "paper_lsm"
+# Spike counts held at a time: what fits a core's cache, and what keeps a GPU busy.
+CPU_BATCH_VALUES, GPU_BATCH_VALUES = 2**21, 2**28
+
+
+class Machine:
+    """Rockpool runs the reservoir on a GPU, and on the CPU too if asked; otherwise the kernel does."""
+
+    def __init__(
+        self, settings: MachineSettings, reservoir: Reservoir, device: str = "cpu", rockpool: bool = False
+    ) -> None:
+        self.settings, self.reservoir, self.device = settings, reservoir, device
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(settings.seed)
+            self.head = Head(settings).to(device).eval()
+        self._neurons = reservoir.rockpool_neurons().to(device) if rockpool or device != "cpu" else None
+
+    @classmethod
+    def from_stored(cls, model: StoredModel, device: str = "cpu") -> "Machine":
+        tensors = dict(model.tensors)
+        reservoir = Reservoir(*(tensors.pop(f"reservoir.{field.name}") for field in fields(Reservoir)))
+        machine = cls(MachineSettings(**model.config), reservoir, device)
+        machine.head.load_state_dict({name: torch.tensor(tensor) for name, tensor in tensors.items()})
+        return machine
+
+    def rates(self, patches: np.ndarray) -> Iterator[torch.Tensor]:
+        """The reservoir's spike rates, [patch, sample, readout, neuron], a batch of patches at a time."""
+        settings, readouts = self.settings, self.settings.readouts_per_sample
+        size = (
+            CPU_BATCH_VALUES // readouts if self._neurons is None else GPU_BATCH_VALUES // settings.exposure
+        )
+        for batch in torch.from_numpy(patches).split(max(size // (PATCH * settings.neurons), 1)):
+            inputs = encode(batch.to(self.device), settings.encoding, settings.exposure)
+            if self._neurons is None:
+                yield torch.from_numpy(kernel_rates(self.reservoir, inputs.numpy(), readouts))
+            else:
+                w_in = torch.tensor(self.reservoir.w_in, device=self.device)
+                yield rockpool_rates(self._neurons, w_in, inputs, readouts)
+
+    @torch.no_grad()
+    def scores(self, patches: np.ndarray) -> np.ndarray:
+        """The chance that each pixel of the patches is interference."""
+        return torch.cat([self.head(rates) for rates in self.rates(patches)]).sigmoid().numpy(force=True)
+
+
+def as_stored(settings: MachineSettings, head_weights: dict[str, np.ndarray]) -> StoredModel:
+    """The reservoir is stored too, so that the model outlives a change in how random numbers are drawn."""
+    reservoir = {f"reservoir.{name}": array for name, array in vars(Reservoir.draw(settings)).items()}
+    return StoredModel(KIND, settings.model_dump(), {**reservoir, **head_weights})
