@@ -1,1 +1,70 @@
 """`detect` and `flag`: a sweep's two models on pixels in memory, without Ray."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from radioray import models
+from radioray.errors import UsageError
+from radioray.flagging.rectangles import rectangles_to_mask
+from radioray.formats.tables import SIGNALS
+from radioray.formats.yaml_file import validated
+from radioray.settings import SearchSettings
+from radioray.spectrogram import Spectrogram, as_spectrogram
+from radioray.tiling import Tile, Window
+
+
+def detect(frame: Any, *, device: str = "cpu", **settings: Any) -> pa.Table:
+    """The signals in a `Spectrogram`, setigen `Frame` or blimpy `Waterfall`, one a row.
+
+    The settings `max_drift`, `min_snr` and `detector` are those of a sweep. So are the rows, less the
+    columns `observation` and `rfi_fraction`.
+    """
+    frame, chosen = as_spectrogram(frame), validated(SearchSettings, settings, "detect")
+    if np.iscomplexobj(frame.data):
+        raise UsageError("detect takes powers, but the data are complex")
+    detector = _built(models.build_detector, chosen, _version(chosen.detector), device)
+    return run_detector(detector, frame) if detector else SIGNALS.empty_table()
+
+
+def flag(frame: Any, *, device: str = "cpu", **settings: Any) -> np.ndarray:
+    """The interference in a frame, as bool[time, channel]. The setting `flagger` is that of a sweep."""
+    frame, chosen = as_spectrogram(frame), validated(SearchSettings, settings, "flag")
+    flagger = _built(models.build_flagger, chosen, _version(chosen.flagger), device)
+    geometry = frame.geometry
+    if flagger is None:
+        return np.zeros(np.shape(frame.data), bool)
+    tiles = flagger.tiling(geometry).tiles(geometry)
+    rectangles = [flagger.flag(_pixels(frame, tile), tile, geometry) for tile in tiles]
+    return rectangles_to_mask(pa.concat_tables(rectangles), Window.whole(geometry))
+
+
+def run_detector(detector: models.Detector, frame: Spectrogram) -> pa.Table:
+    geometry = frame.geometry
+    tiling = detector.tiling(geometry)
+    if tiling is None:
+        raise UsageError(f"channels of {abs(geometry.foff_hz):g} Hz are too wide for any drift to show")
+    findings = [detector.search(_pixels(frame, tile), tile, geometry)[0] for tile in tiling.tiles(geometry)]
+    return detector.finish(pa.concat_tables(findings), geometry)
+
+
+def _pixels(frame: Spectrogram, tile: Tile) -> np.ndarray:
+    """As a reader gives them: single precision, and NaN where a masked array is masked."""
+    pixels = np.asanyarray(frame.data)[tile.read.within(Window.whole(frame.geometry))]
+    return np.ma.filled(
+        pixels.astype(np.complex64 if np.iscomplexobj(pixels) else np.float32, copy=False), np.nan
+    )
+
+
+def _version(choice: str) -> tuple[str, str]:
+    """A model folder may be retrained between two calls, so it is known by its hash as well as its name."""
+    model = None if choice in models.SHIPPED else models.stored_model(choice)
+    return choice, model.sha256 if model else ""
+
+
+@lru_cache(maxsize=8)
+def _built(build: Callable[..., Any], settings: SearchSettings, version: tuple[str, str], device: str) -> Any:
+    return build(settings, models.stored_model(version[0]), device)

@@ -27,7 +27,8 @@ def measure_noise(
     width = -(-n_channels // n_zones)
     wanted = max(CELLS_PER_ZONE, 2048 // n_zones)
     cells = [
-        _draw_cells(pixels, gains, level, scale, blank, zone * width, width, wanted) for zone in range(n_zones)
+        _draw_cells(pixels, gains, level, scale, blank, zone * width, width, wanted)
+        for zone in range(n_zones)
     ]
     moments = np.empty((4, n_zones), np.float32)
     for zone in range(n_zones):

@@ -131,7 +131,11 @@ def _spectrum(pixels: np.ndarray, gains: np.ndarray, blank: float) -> np.ndarray
     changes = np.zeros(n_channels, np.bool_)
     zero = np.float32(0)
     for first in range(third):
-        i, j, k = samples[first], samples[(first + third) % len(samples)], samples[(first + 2 * third) % len(samples)]
+        i, j, k = (
+            samples[first],
+            samples[(first + third) % len(samples)],
+            samples[(first + 2 * third) % len(samples)],
+        )
         row_a, row_b, row_c, origin = pixels[i], pixels[j], pixels[k], pixels[samples[0]]
         per_a, per_b, per_c = np.float32(1 / gains[i]), np.float32(1 / gains[j]), np.float32(1 / gains[k])
         for channel in range(n_channels):
@@ -173,7 +177,12 @@ def _standardize(
     per_sigma = np.float32(1) / sigma
     lowest, highest, zero = np.float32(LOWEST_SIGMAS), np.float32(HIGHEST_SIGMAS), np.float32(0)
     for sample in range(len(pixels)):
-        row, out, good, per_gain = pixels[sample], values[sample], usable[sample], np.float32(1 / gains[sample])
+        row, out, good, per_gain = (
+            pixels[sample],
+            values[sample],
+            usable[sample],
+            np.float32(1 / gains[sample]),
+        )
         for channel in range(len(row)):
             value = (row[channel] * per_gain - level[channel]) * per_sigma[channel]
             fine = (value > lowest) & (value < highest) & (row[channel] != blank)

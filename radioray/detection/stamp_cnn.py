@@ -1,0 +1,45 @@
+"""Step 4 of the cascade: a small CNN that tells signals from what only looks like one."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from radioray.detection.stamps import COLUMNS, N_FEATURES
+
+CLASSES = ("false", "continuous", "intermittent")
+BATCH = 1024
+
+
+class StampCNN(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.convolutions = nn.Sequential(
+            nn.Conv2d(2, width, (3, 5), stride=(1, 2), padding=(1, 2)),
+            nn.ReLU(),
+            nn.Conv2d(width, 2 * width, 3, stride=2, padding=1),
+            nn.ReLU(),
+            # Across the whole stamp, so that each output knows the track from its flanks.
+            nn.Conv2d(2 * width, 4 * width, (3, COLUMNS // 4), padding=(1, 0)),
+            nn.ReLU(),
+        )
+        self.head = nn.Sequential(
+            nn.Linear(8 * width + N_FEATURES, 4 * width), nn.ReLU(), nn.Linear(4 * width, len(CLASSES))
+        )
+
+    def forward(self, stamps: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
+        """Logits of `CLASSES`."""
+        rows = self.convolutions(stamps)[..., 0]
+        return self.head(torch.cat([rows.mean(2), rows.amax(2), features], 1))
+
+
+def load_network(width: int, tensors: dict[str, np.ndarray], device: str) -> StampCNN:
+    network = StampCNN(width)
+    network.load_state_dict({name: torch.from_numpy(tensor) for name, tensor in tensors.items()})
+    return network.to(device).eval()
+
+
+@torch.inference_mode()
+def classify(network: StampCNN, stamps: np.ndarray, features: np.ndarray, device: str) -> np.ndarray:
+    """Probabilities [stamp, class]."""
+    batches = zip(torch.from_numpy(stamps).split(BATCH), torch.from_numpy(features).split(BATCH), strict=True)
+    return torch.cat([network(a.to(device), b.to(device)).softmax(1) for a, b in batches]).cpu().numpy()

@@ -1,0 +1,97 @@
+"""The Taylor tree's schedule: which partial sums to add, and at what shifts, for any number of samples.
+
+A *shift* is the number of cells that a path moves between its first sample and its last. Each sum joins
+four shorter ones, which halves the passes over memory of the usual two and rounds each path less often.
+"""
+
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+RADIX = 4
+# Shifts are summed in slabs of at least this many, so that a slab's partial sums stay in the cache.
+SLAB_SHIFTS = 128
+
+Part = tuple[int, int, int]  # first sample, number of samples, shift
+
+
+class Schedule(NamedTuple):
+    """Steps on a buffer whose first rows are the samples, then a row of zeros, then partial sums.
+
+    A step is (target row, first column, last column, 4 source rows, their 4 offsets), with columns relative
+    to the path's middle. A step that completes a path has its shift in place of a target. A slab is
+    (first step, first completing step, end).
+    """
+
+    steps: np.ndarray
+    slabs: np.ndarray
+    n_rows: int
+    halo: int
+
+
+def _split(part: Part) -> list[tuple[Part, int]]:
+    """The shorter paths that make up a path, each with its offset from that path's start."""
+    first, n, shift = part
+    bounds = sorted({round(n * i / RADIX) for i in range(RADIX + 1)})
+    at = [
+        round(shift * sample / max(n - 1, 1))
+        for bound in pairwise(bounds)
+        for sample in (bound[0], bound[1] - 1)
+    ]
+    return [
+        ((first + a, b - a, at[2 * i + 1] - at[2 * i]), at[2 * i])
+        for i, (a, b) in enumerate(pairwise(bounds))
+    ]
+
+
+def path(n_samples: int, shift: int) -> list[int]:
+    """The cell that the tree takes from each sample, relative to the path's middle."""
+
+    def cells(part: Part, start: int) -> list[int]:
+        if part[1] == 1:
+            return [start]
+        return [cell for child, offset in _split(part) for cell in cells(child, start + offset)]
+
+    return cells((0, n_samples, shift), -(shift // 2))
+
+
+def slabs(n_samples: int, max_shift: int) -> list[range]:
+    size = max(SLAB_SHIFTS, n_samples // 2)
+    return [range(low, min(low + size, max_shift + 1)) for low in range(-max_shift, max_shift + 1, size)]
+
+
+@lru_cache(maxsize=64)
+def schedule(n_samples: int, max_shift: int) -> Schedule:
+    steps: list[list[int]] = []
+    bounds = []
+    for shifts in slabs(n_samples, max_shift):
+        partial, complete = _slab_steps(n_samples, shifts)
+        bounds.append((len(steps), len(steps) + len(partial), len(steps) + len(partial) + len(complete)))
+        steps += partial + complete
+    n_rows = n_samples + 1 + max(middle - first for first, middle, _ in bounds)
+    return Schedule(np.array(steps, np.int32), np.array(bounds, np.int32), n_rows, max_shift // 2 + 1)
+
+
+def _slab_steps(n_samples: int, shifts: range) -> tuple[list[list[int]], list[list[int]]]:
+    rows: dict[Part, int] = {}
+    columns: dict[Part, tuple[int, int]] = {}
+    queue: list[Part] = []
+
+    def sources(part: Part, start: int, low: int, high: int) -> list[int]:
+        found = [(n_samples, 0)] * RADIX
+        for i, (child, offset) in enumerate(_split(part)):
+            offset += start
+            if child[1] > 1:
+                if child not in rows:
+                    rows[child], columns[child] = n_samples + 1 + len(rows), (low + offset, high + offset)
+                    queue.append(child)
+                columns[child] = min(columns[child][0], low + offset), max(columns[child][1], high + offset)
+            found[i] = rows.get(child, child[0]), offset
+        return [row for row, _ in found] + [offset for _, offset in found]
+
+    complete = [[shift, 0, 0, *sources((0, n_samples, shift), -(shift // 2), 0, 0)] for shift in shifts]
+    # Breadth first, so that every user of a part has said which columns it needs before the part's turn.
+    partial = [[rows[part], *columns[part], *sources(part, 0, *columns[part])] for part in queue]
+    return partial[::-1], complete

@@ -1,0 +1,103 @@
+"""The matched filter: a bell-shaped line, smeared by its drift, laid along a track.
+
+The bell is (1 - u²)⁴, which correlates with a Gaussian to 0.999 and has a polynomial integral.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+# The bell falls to 0 at this many FWHM from its centre.
+BELL_REACH = 1.2535
+# The narrowest line, in channels: the main lobe of a channel's own sinc² response.
+MIN_FWHM = 0.85
+
+
+@njit(cache=True, inline="always", fastmath=True)
+def bell_integral(u: float) -> float:
+    u = min(max(u, np.float32(-1)), np.float32(1))
+    v = u * u
+    odd = np.float32(6 / 5) + v * (np.float32(-4 / 7) + v * np.float32(1 / 9))
+    return u * (np.float32(1) + v * (np.float32(-4 / 3) + v * odd))
+
+
+@njit(cache=True, inline="always")
+def half_extent(fwhm: float, smear: float) -> float:
+    """How far from the track the template reaches."""
+    return BELL_REACH * fwhm + smear / 2
+
+
+@njit(cache=True, fastmath=True)
+def fill_row_sums(
+    values: np.ndarray, usable: np.ndarray, centres: np.ndarray, fwhm: float, smear: float, sums: np.ndarray
+) -> None:
+    """For each sample t: `sums[0, t]` is Σ template × pixel, and `sums[1, t]` is Σ template².
+
+    The template has the given FWHM and is smeared over `smear` channels, around `centres[t]`.
+    """
+    # A little smear on an unsmeared line changes nothing, and lets one formula serve both.
+    smear = max(smear, 0.1 * fwhm)
+    reach, per_channel = half_extent(fwhm, smear), np.float32(1 / (BELL_REACH * fwhm))
+    half = np.float32(smear / 2) * per_channel
+    for sample in range(len(values)):
+        low = max(math.ceil(centres[sample] - reach), 0)
+        count = max(min(math.floor(centres[sample] + reach) + 1, values.shape[1]) - low, 0)
+        start, first = np.float32(low - centres[sample]) * per_channel, np.uint64(low)
+        total, weight = np.float32(0), np.float32(0)
+        for i in range(np.uint64(count)):
+            u = start + np.float32(np.int32(i)) * per_channel
+            line = bell_integral(u + half) - bell_integral(u - half)
+            total += line * values[sample, first + i]
+            weight += line * line * np.float32(usable[sample, first + i])
+        sums[0, sample], sums[1, sample] = total, weight
+
+
+@njit(cache=True)
+def row_sums(
+    values: np.ndarray, usable: np.ndarray, centres: np.ndarray, fwhm: float, smear: float
+) -> np.ndarray:
+    """The sums of `fill_row_sums`. The track's S/N is `sums[0].sum() / sqrt(sums[1].sum())`."""
+    sums = np.empty((2, len(values)))
+    fill_row_sums(values, usable, centres, max(fwhm, MIN_FWHM), smear, sums)
+    return sums
+
+
+@njit(cache=True)
+def spikes_allowed(n_samples: int) -> int:
+    """How many samples of a track may be hot pixels or bursts without their counting for it."""
+    return 1 if n_samples < 6 else 2 if n_samples < 24 else 3
+
+
+@njit(cache=True, fastmath=True)
+def row_cap(sums: np.ndarray) -> float:
+    """The most that one sample may add: a little more than the best sample that can't be a spike."""
+    first = second = third = fourth = -1e300
+    weight = 0.0
+    for sample in range(sums.shape[1]):
+        value, weight = sums[0, sample], max(weight, sums[1, sample])
+        first, value = max(first, value), min(first, value)
+        second, value = max(second, value), min(second, value)
+        third, value = max(third, value), min(third, value)
+        fourth = max(fourth, value)
+    reference = (first, second, third, fourth)[min(spikes_allowed(sums.shape[1]), sums.shape[1] - 1)]
+    return 1.5 * max(reference, 0.0) + 1.5 * math.sqrt(weight)
+
+
+@njit(cache=True, fastmath=True)
+def capped_snr(sums: np.ndarray) -> float:
+    """The matched-filter S/N, to which no spike adds more than `row_cap`."""
+    cap, total, weight = row_cap(sums), 0.0, 1e-12
+    for sample in range(sums.shape[1]):
+        total += min(sums[0, sample], cap)
+        weight += sums[1, sample]
+    return total / math.sqrt(weight)
+
+
+@njit(cache=True)
+def line_centres(n_samples: int, centre: float, shift: float) -> np.ndarray:
+    """The channel in each sample of a straight track."""
+    centres = np.empty(n_samples)
+    for sample in range(n_samples):
+        centres[sample] = centre + shift * (sample - (n_samples - 1) / 2) / max(n_samples - 1, 1)
+    return centres
