@@ -8,6 +8,10 @@ import numpy as np
 
 from radioray.errors import UsageError
 from radioray.geometry import Geometry
+from radioray.power import PowerRule
+
+SECONDS_IN_DAY = 86400
+MJD_OF_UNIX_EPOCH = 40587
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +43,63 @@ class Spectrogram:
         axes = float(self.fch1_mhz), float(self.foff_hz), float(self.tsamp_s)
         return Geometry(n_samples, n_channels, *axes, self.start_mjd, self.source_name, self.nfpc)
 
+    @classmethod
+    def cut_from(cls, geometry: Geometry, sample: int, channel: int, data: np.ndarray) -> "Spectrogram":
+        """The part of an observation whose first pixel is at `sample` and `channel`."""
+        aligned = geometry.nfpc is not None and channel % geometry.nfpc == 0
+        return cls(
+            data,
+            geometry.frequency_mhz(channel),
+            geometry.foff_hz,
+            geometry.tsamp_s,
+            geometry.start_mjd + sample * geometry.tsamp_s / SECONDS_IN_DAY,
+            geometry.source_name,
+            geometry.nfpc if aligned else None,
+        )
+
 
 def as_spectrogram(frame: Any) -> Spectrogram:
-    """A `Spectrogram` as it is, or the view of a setigen `Frame` or a blimpy `Waterfall` as one."""
+    """A `Spectrogram` as it is, or the view of a setigen `Frame` or a blimpy `Waterfall` as one.
+
+    Channels keep the order of the object's own `data`, so that a mask or a hit's channel indexes it.
+    """
     if isinstance(frame, Spectrogram):
         return frame
+    if all(hasattr(frame, name) for name in ("data", "fs", "df", "dt")):
+        return _from_setigen(frame)
+    if all(hasattr(frame, name) for name in ("data", "header", "container")):
+        return _from_blimpy(frame)
     raise UsageError(
         f"expected a Spectrogram, a setigen Frame or a blimpy Waterfall, not {type(frame).__name__}"
     )
+
+
+def _from_setigen(frame: Any) -> Spectrogram:
+    """A frame's `data` always rises in frequency; `ascending` says only how it would be saved."""
+    start_mjd = MJD_OF_UNIX_EPOCH + float(frame.t_start) / SECONDS_IN_DAY
+    axes = float(frame.fs[0]) / 1e6, abs(float(frame.df)), float(frame.dt)
+    return Spectrogram(frame.data, *axes, start_mjd, _text(frame.source_name))
+
+
+def _from_blimpy(waterfall: Any) -> Spectrogram:
+    """The header describes the whole file, and the container the part of it that was loaded."""
+    header, container, samples = waterfall.header, waterfall.container, np.asarray(waterfall.data)
+    if samples.ndim != 3:
+        raise UsageError("the Waterfall has no data loaded: select less of it, or raise its max_load")
+    foff_mhz, tsamp_s = float(header["foff"]), float(header["tsamp"])
+    fch1_mhz, start_mjd = float(header["fch1"]), float(header.get("tstart", 0))
+    # A header that already fits the data was updated to the selection, or set by hand.
+    if samples.shape[2] != header["nchans"]:
+        fch1_mhz = float(container.f_stop if foff_mhz < 0 else container.f_start)
+        start_mjd += container.t_start * tsamp_s / SECONDS_IN_DAY
+    elif container.n_ints_in_file != len(samples):
+        start_mjd += container.t_start * tsamp_s / SECONDS_IN_DAY
+    power = PowerRule.from_sample(
+        samples[:: -(-len(samples) // 4)].swapaxes(0, 1).reshape(samples.shape[1], -1)
+    )
+    name = _text(header.get("source_name", ""))
+    return Spectrogram(power.apply(samples), fch1_mhz, foff_mhz * 1e6, tsamp_s, start_mjd, name)
+
+
+def _text(name: str | bytes) -> str:
+    return name.decode(errors="replace") if isinstance(name, bytes) else str(name)

@@ -1,0 +1,38 @@
+"""FBH5 filterbanks: the dataset `data` of (time, IF, channel), with the header in its attributes."""
+
+import numpy as np
+
+from radioray.formats import limits
+from radioray.formats.hdf5 import Hdf5File
+from radioray.formats.hdf5_array import Hdf5Array
+from radioray.tiling import Window
+
+
+class Fbh5File:
+    format = "fbh5"
+
+    def __init__(self, file: Hdf5File) -> None:
+        self._data = Hdf5Array(file, "data")
+        shape, self.dtype = self._data.shape, self._data.dtype
+        if len(shape) != 3 or self.dtype.kind not in "fiu":
+            raise ValueError(f"data must be real and (time, IF, channel), but is {self.dtype} and {shape}")
+        n_samples, self.n_ifs, n_channels = shape
+        attributes = file.dataset("data").attrs
+        self.header = {
+            limits.plain(key): limits.plain(attributes[key])
+            for key in attributes
+            if key not in ("DIMENSION_LABELS", "DIMENSION_LIST")
+        }
+        self.notes: list[str] = []
+        limits.require_ifs(self.n_ifs)
+        limits.require_ifs(limits.number(self.header, "nifs", 1))
+        if limits.number(self.header, "nchans", n_channels) != n_channels:
+            raise ValueError(f"nchans is {self.header['nchans']}, but data has {n_channels} channels")
+        self.geometry = limits.filterbank_geometry(self.header, n_samples, n_channels)
+        chunks = self._data.chunks or (1, 1, 1)
+        self.chunk_shape = min(chunks[0], n_samples), min(chunks[2], n_channels)
+
+    def samples(self, window: Window, n_ifs: int) -> np.ndarray:
+        """[time, IF, channel] of the first `n_ifs` IFs."""
+        times, channels = window.within(Window.whole(self.geometry))
+        return self._data.read((times, slice(0, n_ifs), channels))

@@ -1,0 +1,50 @@
+"""Total power out of a filterbank of either format."""
+
+from functools import cached_property
+
+import numpy as np
+
+from radioray.formats.fbh5 import Fbh5File
+from radioray.formats.sigproc import SigprocFile
+from radioray.power import PowerRule, usable
+from radioray.tiling import Window
+
+PROBE_PIXELS = 4096
+MOST_PROBES = 64
+# Steps by these irrational shares of each axis never bunch up, so that few probes find the live pixels.
+PROBE_STEPS = (0.7548776662, 0.5698402910)
+
+
+class Filterbank:
+    def __init__(self, file: SigprocFile | Fbh5File) -> None:
+        self._file = file
+        self.format, self.header, self.notes = file.format, file.header, file.notes
+        self.products = {"": file.geometry}
+        self.batches = [[""]]
+        self.chunk_shape = file.chunk_shape
+
+    def read(self, window: Window, product: str) -> np.ndarray:
+        return self._rule.apply(self._file.samples(window, self._rule.n_ifs))
+
+    @cached_property
+    def _rule(self) -> PowerRule:
+        """Taken from pixels that depend on the file alone, so that every window gets the same."""
+        if self._file.n_ifs == 1 and self._file.dtype.itemsize <= 4:
+            return PowerRule()
+        n_ifs = min(self._file.n_ifs, 2)
+        sample = np.empty((n_ifs, 0))
+        for probe in range(MOST_PROBES):
+            pixels = self._file.samples(self._probe(probe), n_ifs).swapaxes(0, 1).reshape(n_ifs, -1)
+            sample = np.hstack([sample, pixels[:, usable(pixels)]])
+            if sample.shape[1] > 2 * PROBE_PIXELS:
+                break
+        return PowerRule.from_sample(sample)
+
+    def _probe(self, index: int) -> Window:
+        geometry = self._file.geometry
+        width = min(PROBE_PIXELS, geometry.n_channels)
+        height = min(PROBE_PIXELS // width, geometry.n_samples)
+        down, across = ((0.5 + index * step) % 1 for step in PROBE_STEPS)
+        sample = int(down * (geometry.n_samples - height + 1))
+        channel = int(across * (geometry.n_channels - width + 1))
+        return Window(sample, sample + height, channel, channel + width)

@@ -1,0 +1,96 @@
+"""One reader for every format, which is told from a file's first bytes and never from its name."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+import numpy as np
+
+from radioray.errors import InputError
+from radioray.formats.fbh5 import Fbh5File
+from radioray.formats.filterbank import Filterbank
+from radioray.formats.hdf5 import Hdf5File, is_hdf5
+from radioray.formats.sigproc import SigprocFile
+from radioray.formats.sigproc_header import MAGIC, MAX_HEADER_BYTES
+from radioray.formats.source import open_source, read_range
+from radioray.formats.uvh5 import Visibilities
+from radioray.spectrogram import Spectrogram
+from radioray.tiling import Window
+
+
+class Observation:
+    """An open file.
+
+    `products` gives each product's geometry: one named "" for a filterbank, or one for each baseline and
+    polarization. `batches` lists the products that are decoded together, and so are best read in a row.
+    `chunk_shape` is the (samples, channels) that are stored together. `notes` says what was odd.
+    """
+
+    def __init__(self, url: str, file: Filterbank | Visibilities) -> None:
+        self.url, self._file = url, file
+        self.format, self.header, self.notes = file.format, file.header, file.notes
+        self.products, self.batches, self.chunk_shape = file.products, file.batches, file.chunk_shape
+
+    def read(self, window: Window | None = None, product: str = "") -> np.ndarray:
+        """A new [time, channel] array: float32 total power, or complex64 with NaN where flagged before."""
+        geometry = self.products[product]
+        window = window or Window.whole(geometry)
+        if not (
+            0 <= window.time_start < window.time_stop <= geometry.n_samples
+            and 0 <= window.channel_start < window.channel_stop <= geometry.n_channels
+        ):
+            raise IndexError(f"{window} is empty or lies outside {self.url}")
+        with input_errors(self.url):
+            return self._file.read(window, product)
+
+    def spectrogram(self, window: Window | None = None, product: str = "") -> Spectrogram:
+        geometry = self.products[product]
+        window = window or Window.whole(geometry)
+        return Spectrogram.cut_from(
+            geometry, window.time_start, window.channel_start, self.read(window, product)
+        )
+
+
+@contextmanager
+def open_observation(url: str | os.PathLike[str]) -> Iterator[Observation]:
+    """Reads the header only. Any failure, now or in `read`, is an `InputError` that names file and cause."""
+    url = os.fspath(url)
+    with ExitStack() as opened:
+        with input_errors(url):
+            file = _open(url, opened)
+        yield Observation(url, file)
+
+
+@contextmanager
+def input_errors(url: str) -> Iterator[None]:
+    """Every store and library has exceptions of its own. The original stays as `__cause__`."""
+    try:
+        yield
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise InputError(f"{url}: {' '.join(cause.split())}") from error
+
+
+def _open(url: str, opened: ExitStack) -> Filterbank | Visibilities:
+    source = opened.enter_context(closing(open_source(url)))
+    head = read_range(source, 0, MAX_HEADER_BYTES)
+    if head.startswith(MAGIC):
+        return Filterbank(SigprocFile(source, head))
+    if not is_hdf5(head):
+        raise ValueError(_why_unknown(head))
+    file = opened.enter_context(closing(Hdf5File(source, head)))
+    if "data" in file.root:
+        return Filterbank(Fbh5File(file))
+    if "Data/visdata" in file.root and "Header" in file.root:
+        return Visibilities(file)
+    raise ValueError("is HDF5, but neither a filterbank (no dataset data) nor UVH5 (no Data/visdata)")
+
+
+def _why_unknown(head: bytes) -> str:
+    if not head:
+        return "the file is empty"
+    if head.startswith((b"\x1f\x8b", b"BZh", b"PK\3\4", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
+        return "is a compressed archive: unpack it first"
+    if head.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer, not the data: run git lfs pull"
+    return "is not a SIGPROC filterbank, FBH5 or UVH5 file"
