@@ -5,8 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import fsspec
-
 from radioray.formats import storage
 from radioray.formats.data_set import FORMAT_VERSION, Arrays, write_part
 from radioray.jobs.parallel import map_items
@@ -24,7 +22,7 @@ def generate_parts(
     card = {"format_version": FORMAT_VERSION, "settings": json.loads(as_json(settings)), "n_parts": n_parts}
     folder = f"{job.data}/{name}-{fingerprint(card)}"
     urls = [f"{folder}/part-{index:05}.parquet" for index in range(n_parts)]
-    present = _file_names(folder)
+    present = set(storage.list_names(folder))
     missing = [index for index, url in enumerate(urls) if url.rpartition("/")[2] not in present]
     if missing:
         storage.write_atomic(f"{folder}/_data_set.json", as_json(card))
@@ -35,9 +33,3 @@ def generate_parts(
 def _make_part(make: Callable[[int], Arrays], urls: list[str], index: int) -> int:
     write_part(urls[index], make(index))
     return index
-
-
-def _file_names(folder: str) -> set[str]:
-    store, path = fsspec.url_to_fs(folder)
-    store.invalidate_cache()
-    return {found.rpartition("/")[2] for found in store.find(path)}

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-import fsspec
 from pydantic import BaseModel, ConfigDict
 
 from radioray.errors import UsageError
@@ -20,6 +19,7 @@ from radioray.formats import storage
 from radioray.formats.yaml_file import load_yaml
 from radioray.jobs import pipelines
 from radioray.jobs.cluster import ray_session
+from radioray.jobs.tune_space import check_search
 
 FORMAT_VERSION = 1
 RECORD = "recipe.json"
@@ -68,7 +68,9 @@ def run_recipe(
         pipeline, recipe = load_recipe(recipe_url)
         if not hasattr(pipeline, command):
             raise UsageError(f"{recipe_url}: this pipeline has no {command} step")
-        job = Job(_absolute(out), _absolute(data or f"{out.rstrip('/')}/data"), workers)
+        if command == "tune":
+            check_search(recipe)
+        job = Job(storage.absolute(out), storage.absolute(data or f"{out.rstrip('/')}/data"), workers)
         _claim(job.out, command, recipe)
         with ray_session(address, cpus):
             return getattr(pipeline, command)(recipe, job)
@@ -109,18 +111,6 @@ def as_json(value: Any) -> bytes:
     return text.encode() + b"\n"
 
 
-def exists(url: str) -> bool:
-    store, path = fsspec.url_to_fs(url)
-    store.invalidate_cache()
-    return store.exists(path)
-
-
-def _absolute(url: str) -> str:
-    """Workers have working directories of their own."""
-    store, path = fsspec.url_to_fs(url)
-    return path if "file" in store.protocol else url.rstrip("/")
-
-
 def _claim(out: str, command: str, recipe: BaseModel) -> None:
     """Record the recipe behind the folder's model or search, and refuse to replace one of another recipe."""
     record = _record(out)
@@ -137,11 +127,11 @@ def _claim(out: str, command: str, recipe: BaseModel) -> None:
 
 
 def _record(out: str) -> dict[str, Any]:
-    store, path = fsspec.url_to_fs(out)
     try:
-        if exists(f"{out}/{RECORD}"):
+        store, path = storage.locate(out)
+        if storage.exists(f"{out}/{RECORD}"):
             record = json.loads(storage.read_bytes(f"{out}/{RECORD}"))
-        elif store.exists(path) and (store.isfile(path) or _holds_files(store.ls(path, detail=False))):
+        elif store.isfile(path) or any(not name.startswith(".") for name in storage.list_names(out)):
             raise UsageError(f"{out} already holds something else; choose another --out")
         else:
             record = {"format_version": FORMAT_VERSION}
@@ -150,10 +140,6 @@ def _record(out: str) -> dict[str, Any]:
     if record.get("format_version") != FORMAT_VERSION:
         raise UsageError(f"{out}/{RECORD} is not of format {FORMAT_VERSION}, which this radioray reads")
     return record
-
-
-def _holds_files(listing: list[str]) -> bool:
-    return any(not entry.rpartition("/")[2].startswith(".") for entry in listing)
 
 
 def _differences(old: Any, new: Any, key: str = "") -> list[str]:

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from radioray.formats import storage
 from radioray.jobs.parallel import map_items
-from radioray.jobs.recipes import FORMAT_VERSION, exists
+from radioray.jobs.recipes import FORMAT_VERSION
 
 Row = dict[str, Any]
 
@@ -18,7 +18,8 @@ Row = dict[str, Any]
 def measure_once(folder: str, tasks: Mapping[str, Callable[[], Any]], gpus: float = 0) -> list[Any]:
     """Each task's result, in order. Results are kept as JSON by name, and only the missing tasks are run."""
     urls = {f"{folder}/{re.sub(r'[^A-Za-z0-9.]+', '-', name)}.json": task for name, task in tasks.items()}
-    list(map_items(_measure, [(url, task) for url, task in urls.items() if not exists(url)], gpus=gpus))
+    present = {f"{folder}/{name}" for name in storage.list_names(folder)}
+    list(map_items(_measure, [(url, task) for url, task in urls.items() if url not in present], gpus=gpus))
     return [json.loads(storage.read_bytes(url)) for url in urls]
 
 

@@ -75,11 +75,13 @@ def has_gpus() -> bool:
 
 def ray_storage(url: str) -> dict[str, Any]:
     """Have Ray store through fsspec, so that it reaches the same stores, with the same settings, as we do."""
-    store, path = fsspec.url_to_fs(url)
-    if "file" in store.protocol:
-        return {"storage_path": path}
-    handler = pyarrow.fs.FSSpecHandler(fsspec.url_to_fs(url, use_listings_cache=False)[0])
-    return {"storage_path": path, "storage_filesystem": pyarrow.fs.PyFileSystem(handler)}
+    if storage.is_local(url):
+        return {"storage_path": url}
+    store, path = fsspec.url_to_fs(url, use_listings_cache=False)
+    return {
+        "storage_path": path,
+        "storage_filesystem": pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(store)),
+    }
 
 
 def _trainer_class(framework: Framework) -> Any:

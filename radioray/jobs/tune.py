@@ -14,11 +14,9 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
-import fsspec
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
-from radioray.errors import UsageError
 from radioray.formats import storage
 from radioray.jobs.cluster import cpu_limit
 from radioray.jobs.recipes import Job, as_json, fingerprint, require
@@ -48,7 +46,6 @@ def tune_learner(job: Job, recipe: Any, prepare: Callable[[Any], Build], metric:
     require("hyperopt", "sklearn")
     search: Search = recipe.search
     bases = [with_settings(recipe, {**search.in_trials, **fixed}) for fixed in search.combinations()]
-    _check_space(search, bases[0])
     trials = []
     for fixed, base in zip(search.combinations(), bases, strict=True):
         ledger = _Ledger(f"{job.out}/trials/{fingerprint(fixed)}", fixed)
@@ -63,10 +60,8 @@ class _Ledger(tune.Callback):
 
     def __init__(self, folder: str, fixed: dict[str, Any]) -> None:
         self._folder, self._fixed = folder, fixed
-        store, path = fsspec.url_to_fs(folder)
-        store.invalidate_cache()
-        names = sorted(name for name in store.find(path) if name.endswith(".json"))
-        self.trials = [Trial(**json.loads(store.cat_file(name))) for name in names]
+        urls = [f"{folder}/{name}" for name in storage.list_names(folder) if name.endswith(".json")]
+        self.trials = [Trial(**json.loads(storage.read_bytes(url))) for url in urls]
 
     def on_trial_complete(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
         self._record(trial, {key: trial.last_result[key] for key in ("objective", "epochs", "cpu_s")})
@@ -82,16 +77,6 @@ class _Ledger(tune.Callback):
             f"trial {len(self.trials)}: {one_line({**self._fixed, **trial.config, **outcome})}",
             file=sys.stderr,
         )
-
-
-def _check_space(search: Search, recipe: Any) -> None:
-    if not search.space:
-        raise UsageError("the recipe has nothing to tune: give it a search.space")
-    for path, values in search.space.items():
-        if path.startswith("data."):
-            raise UsageError(f"search.space: trials share their data, so {path} belongs under for_each")
-        for value in values.extremes:
-            with_settings(recipe, {path: value})
 
 
 def _search(job: Job, search: Search, run_trial: Callable[..., None], ledger: _Ledger) -> None:
@@ -118,7 +103,7 @@ def _search(job: Job, search: Search, run_trial: Callable[..., None], ledger: _L
         tuner.fit()
     if len(ledger.trials) < search.trials:
         raise KeyboardInterrupt  # Tune caught it, and returned as if all were done.
-    store, path = fsspec.url_to_fs(f"{job.out}/ray_tune")
+    store, path = storage.locate(f"{job.out}/ray_tune")
     store.rm(path, recursive=True)
 
 

@@ -66,6 +66,26 @@ class Search(Strict):
         return [dict(zip(self.for_each, row, strict=True)) for row in rows]
 
 
+def check_search(recipe: Any) -> None:
+    """Refuse a search that names no setting, or a value that its recipe can't take."""
+    search: Search = recipe.search
+    if not search.space:
+        raise UsageError("the recipe has nothing to tune: give it a search.space")
+    for fixed in search.combinations():
+        with_settings(recipe, search.in_trials | fixed)
+    for path, values in search.space.items():
+        if path.startswith("data.") or path == "model.signals":
+            raise UsageError(f"search.space: trials share their data, so {path} belongs under for_each")
+        # A range also draws fractions, which a whole-numbered setting can't take.
+        inside = (
+            []
+            if values.choice
+            else [values.extremes[0] + (values.extremes[1] - values.extremes[0]) / math.pi]
+        )
+        for value in values.extremes + inside:
+            with_settings(recipe, {path: value})
+
+
 def with_settings(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
     """A copy of the recipe with a new value at each of these paths."""
     tree = recipe.model_dump(mode="json")

@@ -1,4 +1,4 @@
-"""The frames of Brzycki et al., "Narrow-band Signal Localization for SETI on Noisy Synthetic Spectrogram Data".
+"""Frames of Brzycki et al., "Narrow-band Signal Localization for SETI on Noisy Synthetic Spectrogram Data".
 
 They are setigen's, pixel for pixel. The speed comes from calling its noise and profile functions directly:
 no `Frame` is built and sigma-clipped, and the profile is evaluated only where it is above nothing.

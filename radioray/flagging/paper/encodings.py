@@ -1,7 +1,7 @@
 """Levels from 0 to 1 as the reservoir's input, and a readout's activity as levels again.
 
-Levels are [patch, sample, channel] and activity is [patch, sample, step, channel]: with an axis of its own for
-the steps of a sample's exposure, no reshape can mix them with another sample's.
+Levels are [patch, sample, channel] and activity is [patch, sample, step, channel]: with an axis of its own
+for the steps of a sample's exposure, no reshape can mix them with another sample's.
 """
 
 import torch
@@ -10,7 +10,7 @@ from radioray.flagging.paper.settings import Encoding
 
 
 def encode(levels: torch.Tensor, encoding: Encoding, exposure: int) -> torch.Tensor:
-    """`direct` repeats a level as a current; `rate` spikes more often, and `latency` sooner, for a higher one.
+    """`direct` repeats a level as a current. For a higher one, `rate` spikes more and `latency` sooner.
 
     The rate code's spikes are evenly spaced and not drawn, so that the same pixels always get the same flags.
     """

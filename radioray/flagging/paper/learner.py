@@ -33,7 +33,7 @@ class Patches:
 
 
 class States:
-    """The reservoir's rates for as many patches as fit in `most_bytes`. The rest are run again when needed."""
+    """The reservoir's rates for as many patches as fit in `most_bytes`. The rest are run each time."""
 
     def __init__(self, machine: Machine, patches: Patches, most_bytes: float) -> None:
         self._machine, self._patches = machine, patches

@@ -13,8 +13,8 @@ from radioray.flagging.paper.settings import PATCH, MachineSettings
 from radioray.formats.model_folder import StoredModel
 
 KIND = "paper_lsm"
-# Spike counts held at a time: what fits a core's cache, and what keeps a GPU busy.
-CPU_BATCH_VALUES, GPU_BATCH_VALUES = 2**21, 2**28
+# Spike counts held at a time: what a CPU's caches hold, and what keeps a GPU busy.
+CPU_BATCH_VALUES, GPU_BATCH_VALUES = 2**23, 2**28
 
 
 class Machine:
@@ -39,22 +39,34 @@ class Machine:
 
     def rates(self, patches: np.ndarray) -> Iterator[torch.Tensor]:
         """The reservoir's spike rates, [patch, sample, readout, neuron], a batch of patches at a time."""
-        settings, readouts = self.settings, self.settings.readouts_per_sample
-        size = (
-            CPU_BATCH_VALUES // readouts if self._neurons is None else GPU_BATCH_VALUES // settings.exposure
-        )
-        for batch in torch.from_numpy(patches).split(max(size // (PATCH * settings.neurons), 1)):
-            inputs = encode(batch.to(self.device), settings.encoding, settings.exposure)
+        readouts = self.settings.readouts_per_sample
+        w_in = torch.tensor(self.reservoir.w_in, device=self.device)
+        for inputs in self._inputs(patches):
             if self._neurons is None:
                 yield torch.from_numpy(kernel_rates(self.reservoir, inputs.numpy(), readouts))
             else:
-                w_in = torch.tensor(self.reservoir.w_in, device=self.device)
                 yield rockpool_rates(self._neurons, w_in, inputs, readouts)
 
     @torch.no_grad()
     def scores(self, patches: np.ndarray) -> np.ndarray:
         """The chance that each pixel of the patches is interference."""
-        return torch.cat([self.head(rates) for rates in self.rates(patches)]).sigmoid().numpy(force=True)
+        log_odds = map(self.head, self.rates(patches)) if self._neurons is not None else self._fused(patches)
+        return torch.cat(list(log_odds)).sigmoid().numpy(force=True)
+
+    def _fused(self, patches: np.ndarray) -> Iterator[torch.Tensor]:
+        """The kernel applies the readout's first layer as the spikes come, and the rates are never stored."""
+        layer, readouts = self.head.projection, self.settings.readouts_per_sample
+        weights = layer.weight.T.contiguous().numpy(force=True)
+        for inputs in self._inputs(patches):
+            projected = kernel_rates(self.reservoir, inputs.numpy(), readouts, weights)
+            yield self.head.from_projected(torch.from_numpy(projected) + layer.bias)
+
+    def _inputs(self, patches: np.ndarray) -> Iterator[torch.Tensor]:
+        settings = self.settings
+        steps = PATCH * (settings.readouts_per_sample if self._neurons is None else settings.exposure)
+        values = CPU_BATCH_VALUES if self.device == "cpu" else GPU_BATCH_VALUES
+        for batch in torch.from_numpy(patches).split(max(values // (steps * settings.neurons), 1)):
+            yield encode(batch.to(self.device), settings.encoding, settings.exposure)
 
 
 def as_stored(settings: MachineSettings, head_weights: dict[str, np.ndarray]) -> StoredModel:

@@ -21,14 +21,17 @@ class Head(nn.Module):
         super().__init__()
         self._encoding = settings.encoding
         if settings.readout == "transformer":
-            decoder = _Decoder(PATCH * settings.readouts_per_sample)
-            self.layers = nn.Sequential(nn.Linear(settings.neurons, PATCH), decoder, _output(PATCH))
+            self.projection = nn.Linear(settings.neurons, PATCH)
+            self.layers = nn.Sequential(_Decoder(PATCH * settings.readouts_per_sample), _output(PATCH))
         else:
-            activation = nn.ReLU() if settings.readout == "relu" else nn.Identity()
-            self.layers = nn.Sequential(_output(settings.neurons), activation)
+            self.projection = _output(settings.neurons)
+            self.layers = nn.Sequential(nn.ReLU() if settings.readout == "relu" else nn.Identity())
 
     def forward(self, rates: torch.Tensor) -> torch.Tensor:
-        activity = self.layers(rates.flatten(1, 2)).unflatten(1, rates.shape[1:3])
+        return self.from_projected(self.projection(rates))
+
+    def from_projected(self, projected: torch.Tensor) -> torch.Tensor:
+        activity = self.layers(projected.flatten(1, 2)).unflatten(1, projected.shape[1:3])
         return LOG_ODDS_PER_LEVEL * (decode(activity, self._encoding) - 0.5)
 
 

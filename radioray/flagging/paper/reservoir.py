@@ -1,4 +1,4 @@
-"""The frozen reservoir: Rockpool's second-order LIF neurons, and a kernel that gives the same spikes sooner."""
+"""The frozen reservoir: Rockpool's second-order LIF neurons, and a faster kernel for the same spikes."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -63,11 +63,17 @@ def rockpool_rates(neurons: Any, w_in: torch.Tensor, inputs: torch.Tensor, reado
     return spikes.reshape(*inputs.shape[:2], readouts, -1, spikes.shape[-1]).mean(dim=3)
 
 
-def kernel_rates(reservoir: Reservoir, inputs: np.ndarray, readouts: int) -> np.ndarray:
-    """`rockpool_rates` on the CPU. Few neurons spike in a step, and only their weights are read."""
-    rates = np.zeros((*inputs.shape[:2], readouts, len(reservoir.w_rec)), np.float32)
-    decays = (np.exp(np.float32(-STEP_S) / tau_s) for tau_s in (reservoir.tau_syn_s, reservoir.tau_mem_s))
-    _run(np.ascontiguousarray(inputs), reservoir.w_in, reservoir.w_rec, *decays, rates)
+def kernel_rates(
+    reservoir: Reservoir, inputs: np.ndarray, readouts: int, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """`rockpool_rates` on the CPU, times `weights` [neuron, output] if there are any.
+
+    Few neurons spike in a step, and only their weights are read.
+    """
+    width = len(reservoir.w_rec) if weights is None else weights.shape[1]
+    rates = np.zeros((*inputs.shape[:2], readouts, width), np.float32)
+    decays = np.exp(np.float32(-STEP_S) / np.array([reservoir.tau_syn_s, reservoir.tau_mem_s]))
+    _run(np.ascontiguousarray(inputs), reservoir.w_in, reservoir.w_rec, decays, weights, rates)
     return rates
 
 
@@ -76,17 +82,17 @@ def _run(
     inputs: np.ndarray,
     w_in: np.ndarray,
     w_rec: np.ndarray,
-    syn_decay: np.ndarray,
-    mem_decay: np.ndarray,
+    decays: np.ndarray,
+    weights: np.ndarray | None,
     rates: np.ndarray,
 ) -> None:
     n_patches, n_samples, exposure, _ = inputs.shape
     steps_per_readout = exposure // rates.shape[2]
-    active = np.empty(len(w_rec) + 4, np.uint32)
+    active = np.empty(len(w_rec), np.uint32)
     for patch in range(n_patches):
-        state = np.zeros((4, len(w_rec)), np.float32)
-        drive, current, potential, spikes = state[0], state[1], state[2], state[3]
-        fired = False
+        state = np.zeros((5, len(w_rec)), np.float32)
+        drive, current, potential, spikes, counts = state[0], state[1], state[2], state[3], state[4]
+        fired = counted = False
         for sample in range(n_samples):
             shown = inputs[patch, sample]
             for step in range(exposure):
@@ -95,9 +101,23 @@ def _run(
                     _add_rows(drive, shown[step], w_in, active)
                 if fired:
                     _add_rows(current, spikes, w_rec, active)
-                fired = _integrate(drive, current, potential, spikes, syn_decay, mem_decay)
+                fired = _integrate(drive, current, potential, spikes, decays[0], decays[1])
                 if fired:
-                    _add_share(rates[patch, sample, step // steps_per_readout], spikes, steps_per_readout)
+                    counts += spikes
+                    counted = True
+                if counted and (step + 1) % steps_per_readout == 0:
+                    _read_out(rates[patch, sample, step // steps_per_readout], counts, weights, active)
+                    counted = False
+    rates /= np.float32(steps_per_readout)
+
+
+@numba.njit(cache=True)
+def _read_out(total: np.ndarray, counts: np.ndarray, weights: np.ndarray | None, active: np.ndarray) -> None:
+    if weights is None:
+        total += counts
+    else:
+        _add_rows(total, counts, weights, active)
+    counts[:] = 0
 
 
 @numba.njit(cache=True, inline="always")
@@ -147,10 +167,3 @@ def _integrate(
         current[n], potential[n], spikes[n] = synaptic, membrane - count, count
         fired |= count > 0
     return fired != 0
-
-
-@numba.njit(cache=True)
-def _add_share(rates: np.ndarray, spikes: np.ndarray, steps: int) -> None:
-    share = np.float32(1 / steps)
-    for n in range(len(rates)):
-        rates[n] += share * spikes[n]

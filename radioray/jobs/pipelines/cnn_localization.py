@@ -1,31 +1,67 @@
 """Brzycki et al.: CNNs that localize one or two signals in a 32 × 1024 frame."""
 
+import itertools
+import math
+import sys
+from dataclasses import replace
 from functools import partial
 
+from radioray.formats import storage
 from radioray.formats.model_folder import StoredModel, save_model
 from radioray.jobs.pipelines.cnn_localization_frames import Feed, frame_parts, training_feed
-from radioray.jobs.pipelines.cnn_localization_recipe import Recipe
+from radioray.jobs.pipelines.cnn_localization_recipe import Model, Recipe
+from radioray.jobs.pipelines.cnn_localization_scores import compare
 from radioray.jobs.recipes import Job, require
 from radioray.jobs.train import describe, train_learner
 from radioray.learning.loop import Learner, Worker
+from radioray.synthesis.paper_frames import N_CHANNELS, Split
 
 
 def generate(recipe: Recipe, job: Job) -> str:
-    splits = ("test",) if recipe.data.stream else ("train", "test")
+    splits: list[Split] = ["test"] if recipe.data.stream else ["train", "test"]
     sets = [frame_parts(job, recipe.data, signals, split) for signals in (1, 2) for split in splits]
     return "\n".join(f"{len(urls)} parts in {urls[0].rpartition('/')[0]}" for urls in sets)
 
 
 def train(recipe: Recipe, job: Job) -> str:
+    progress = train_learner(job, partial(_prepare(job, recipe), recipe), recipe.training, "tensorflow")
+    error_channels = N_CHANNELS * math.sqrt(progress.best["val_loss"])
+    config = {**recipe.model.model_dump(), "error_channels": error_channels}
+    save_model(StoredModel("paper_cnn", config, progress.weights), job.out)
+    return f"RMS error on the validation frames: {error_channels:.1f} channels.\n{describe(progress, job)}"
+
+
+def tune(recipe: Recipe, job: Job) -> str:
+    from radioray.jobs.tune import tune_learner
+
+    return tune_learner(job, recipe, partial(_prepare, job), "val_loss")
+
+
+def evaluate(recipe: Recipe, job: Job) -> str:
+    """The recipe's own model is in `job.out`, and those that it is compared with are in `models/` there."""
+    wanted = recipe.evaluation
+    if "turboseti" in wanted.peers:
+        require("turbo_seti")
+    models = [
+        Model(architecture=architecture, regime=regime, signals=signals, seed=recipe.model.seed)
+        for architecture, regime, signals in itertools.product(
+            wanted.architectures, wanted.regimes, wanted.signals
+        )
+    ]
+    folders = {model: f"{job.out}/models/{model.name}" for model in models} | {recipe.model: job.out}
+    for model, folder in folders.items():
+        if not storage.exists(f"{folder}/model.json"):
+            print(f"Training {model.name}", file=sys.stderr)
+            train(recipe.model_copy(update={"model": model}), replace(job, out=folder))
+    return compare(recipe, job, folders)
+
+
+def _prepare(job: Job, recipe: Recipe) -> partial[Learner]:
     require("tensorflow", "keras")
-    feed = training_feed(job, recipe.data, recipe.model.signals)
-    progress = train_learner(job, partial(build_learner, feed, recipe), recipe.training, "tensorflow")
-    save_model(StoredModel("paper_cnn", recipe.model.model_dump(), progress.weights), job.out)
-    return describe(progress, job)
+    return partial(build_learner, training_feed(job, recipe.data, recipe.model.signals))
 
 
 def build_learner(feed: Feed, recipe: Recipe, worker: Worker) -> Learner:
-    """TensorFlow is imported by the workers alone."""
     from radioray.detection.paper.learner import KerasLearner
 
     model, share = recipe.model, (recipe.model.regime, recipe.training.batch_size, worker)

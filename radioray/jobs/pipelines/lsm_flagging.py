@@ -4,12 +4,13 @@ from functools import partial
 from typing import get_args
 
 from radioray.flagging.paper.machine import as_stored
+from radioray.formats import storage
 from radioray.formats.model_folder import save_model
 from radioray.jobs.hera_set import Split, hera_parts
 from radioray.jobs.pipelines.lsm_flagging_patches import patch_parts, prepare
 from radioray.jobs.pipelines.lsm_flagging_recipe import Recipe
 from radioray.jobs.pipelines.lsm_flagging_scores import compare
-from radioray.jobs.recipes import Job, exists
+from radioray.jobs.recipes import Job
 from radioray.jobs.train import describe, train_learner
 
 
@@ -32,6 +33,6 @@ def tune(recipe: Recipe, job: Job) -> str:
 
 
 def evaluate(recipe: Recipe, job: Job) -> str:
-    if not exists(f"{job.out}/model.json"):
+    if not storage.exists(f"{job.out}/model.json"):
         train(recipe, job)
     return compare(recipe, job)
