@@ -30,3 +30,32 @@ RECTANGLES = pa.schema(
     }
 )
 FLAGS = pa.schema([("observation", pa.string()), ("product", pa.string()), *RECTANGLES])
+
+# An input that failed has only `observation`, `status` and `error` for certain. Nothing here depends on
+# when or where the sweep ran, so that two runs can be compared.
+OBSERVATIONS = pa.schema(
+    {
+        "observation": pa.string(),
+        "status": pa.string(),
+        "error": pa.string(),
+        "notes": pa.string(),
+        "n_hits": pa.int64(),
+        "searched_fraction": pa.float64(),
+        "flagged_fraction": pa.float64(),
+        "source_name": pa.string(),
+        "start_mjd": pa.float64(),
+        "fch1_mhz": pa.float64(),
+        "foff_hz": pa.float64(),
+        "tsamp_s": pa.float64(),
+        "n_samples": pa.int64(),
+        "n_channels": pa.int64(),
+        "nfpc": pa.int64(),
+        "n_products": pa.int64(),
+        "n_pixels": pa.int64(),
+        "format": pa.string(),
+        "header": pa.string(),
+        "size_bytes": pa.int64(),
+        "stamp": pa.string(),
+        "radioray_version": pa.string(),
+    }
+)
