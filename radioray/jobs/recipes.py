@@ -23,6 +23,12 @@ from radioray.jobs.tune_space import check_search
 
 FORMAT_VERSION = 1
 RECORD = "recipe.json"
+# What a folder's model and its search leave there first, and the settings on which they don't depend.
+RESULTS = {"model": {"history.json", "model.json", "models"}, "search": {"trials"}}
+FREE_TO_CHANGE: dict[str, Any] = {
+    "model": {"evaluation", "search"},
+    "search": {"evaluation": True, "search": {"trials", "parallel", "gpus_per_trial"}},
+}
 
 # The extra that installs each optional library.
 EXTRAS = {
@@ -114,12 +120,14 @@ def as_json(value: Any) -> bytes:
 def _claim(out: str, command: str, recipe: BaseModel) -> None:
     """Record the recipe behind the folder's model or search, and refuse to replace one of another recipe."""
     record = _record(out)
-    ignored = {"evaluation"} if command == "tune" else {"evaluation", "search"}
-    settings = recipe.model_dump(mode="json", exclude=ignored)
     if command != "generate":
-        recorded = record.setdefault("search" if command == "tune" else "model", settings)
-        if changed := _differences(recorded, settings):
+        part = "search" if command == "tune" else "model"
+        settings = recipe.model_dump(mode="json", exclude=FREE_TO_CHANGE[part])
+        # A call that failed before it made anything binds nobody.
+        binding = part in record and RESULTS[part].intersection(storage.list_names(out))
+        if binding and (changed := _differences(record[part], settings)):
             raise UsageError(f"{out} was made with other settings ({changed[0]}); choose another --out")
+        record[part] = settings
     try:
         storage.write_atomic(f"{out}/{RECORD}", as_json(record))
     except OSError as error:

@@ -1,6 +1,8 @@
 """Ray Train round a `Learner`: data-parallel workers, a checkpoint each epoch, and resume."""
 
 import json
+import math
+import os
 import sys
 import tempfile
 import threading
@@ -9,6 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
+from unittest.mock import patch
 
 import fsspec
 import numpy as np
@@ -17,7 +20,7 @@ import ray
 import ray.train
 import safetensors.numpy
 
-from radioray.errors import UsageError
+from radioray.errors import InputError, UsageError
 from radioray.formats import storage
 from radioray.jobs.cluster import cpu_limit
 from radioray.jobs.recipes import Job, as_json
@@ -32,6 +35,8 @@ Framework = Literal["torch", "tensorflow"]
 MAX_FAILURES = 3
 HISTORY = "history.json"
 POLL_S = 3
+# A worker waits for the controller to collect each report, by default for 2 s: longer than a small epoch.
+QUICK_REPORTS = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25"}
 
 
 def train_learner(
@@ -52,11 +57,17 @@ def train_learner(
             failure_config=ray.train.FailureConfig(max_failures=MAX_FAILURES),
         ),
     )
-    with _epochs_shown(job.out):
-        checkpoint = trainer.fit().checkpoint
+    try:
+        with _epochs_shown(job.out), patch.dict(os.environ, QUICK_REPORTS | os.environ):
+            checkpoint = trainer.fit().checkpoint
+    except ray.train.TrainingFailedError as error:
+        cause = storage.redact(str(error).strip().splitlines()[-1])
+        raise InputError(f"{job.out}: training stopped, and the same command resumes it: {cause}") from error
     with checkpoint.as_directory() as folder:
         progress = _load_progress(Path(folder))
     storage.write_atomic(f"{job.out}/loss.png", loss_curves_png(progress.history))
+    if not math.isfinite(progress.best["val_loss"]):
+        raise InputError(f"{job.out}: the loss is not a number; try a lower training.learning_rate")
     return progress
 
 

@@ -31,6 +31,8 @@ class Schedule(Strict):
             if flat and flat % self.patience == 0:
                 rate *= self.factor
         done = len(validation_losses)
+        if done and math.isnan(validation_losses[-1]):
+            return None  # Weights that are NaN stay so.
         if done >= self.epochs or (self.stop_patience and flat >= self.stop_patience):
             return None
         if self.decay == "cosine":

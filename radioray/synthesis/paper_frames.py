@@ -1,17 +1,21 @@
 """Frames of Brzycki et al., "Narrow-band Signal Localization for SETI on Noisy Synthetic Spectrogram Data".
 
-They are setigen's, pixel for pixel. The speed comes from calling its noise and profile functions directly:
-no `Frame` is built and sigma-clipped, and the profile is evaluated only where it is above nothing.
+They have setigen's noise means, noise law and line profile. The speed comes from building no `Frame`, which
+would sigma-clip its pixels, from evaluating the profile only near the line, and from a quicker draw of noise.
 """
 
+import warnings
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Literal
 
 import numpy as np
-import setigen
 
 from radioray.spectrogram import Spectrogram
+
+# blimpy, which setigen imports, would warn every user that it still uses pkg_resources.
+with warnings.catch_warnings(action="ignore", category=UserWarning):
+    import setigen
 
 N_SAMPLES, N_CHANNELS = 32, 1024
 FCH1_MHZ, FOFF_HZ, TSAMP_S = 6095.214842353016, 1.3969838619232178, 1.4316557653333333
@@ -65,7 +69,7 @@ class FrameSet:
     def _paint(self, frame: np.ndarray, index: int) -> list[Line]:
         noise_rng, signal_rng = self.generators(index)
         mean = noise_rng.choice(self.noise_means)
-        frame[:] = setigen.chi2(mean, DEGREES_OF_FREEDOM, frame.shape, seed=noise_rng)
+        frame[:] = _chi_squared(noise_rng, frame.shape) * np.float32(mean / DEGREES_OF_FREEDOM)
         lines = _draw_lines(signal_rng, int(level_db(index)))[: self.signals]
         for line in lines:
             _add_line(frame, line, noise_std=mean * np.sqrt(2 / DEGREES_OF_FREEDOM))
@@ -100,6 +104,13 @@ def without_outliers(means: np.ndarray) -> np.ndarray:
     while means.size and not (kept := np.abs(means - np.median(means)) <= 5 * means.std()).all():
         means = means[kept]
     return means
+
+
+def _chi_squared(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """−2 ln of a product of k/2 uniform numbers is exactly χ² with k degrees of freedom."""
+    bits = rng.bit_generator.random_raw(np.prod(shape) * DEGREES_OF_FREEDOM // 4).view(np.int32)
+    uniform = (np.abs(bits.astype(np.float32)) + 0.5) * np.float32(2**-31)
+    return -2 * np.log(uniform.reshape(-1, *shape).prod(axis=0))
 
 
 def _draw_lines(rng: np.random.Generator, snr_db: int) -> list[Line]:

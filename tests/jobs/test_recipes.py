@@ -62,8 +62,10 @@ def test_a_mistake_in_a_recipe_is_named_and_nothing_is_written(run, tmp_path, co
     assert not (tmp_path / "out").exists()
 
 
-def test_a_folder_keeps_the_model_of_one_recipe_but_may_evaluate_it_in_other_ways(run):
+def test_a_folder_keeps_the_model_of_one_recipe_but_may_evaluate_it_in_other_ways(run, tmp_path):
+    run("train", LSM + "model: {exposure: 2}")  # This one made nothing.
     run("train", LSM + "model: {exposure: 4}")
+    (tmp_path / "out/model.json").touch()
     assert run("evaluate", LSM + "model: {exposure: 4}\nevaluation: {seeds: 1}") == "ran"
     with pytest.raises(UsageError, match=r"model\.exposure was 4, and is now 8"):
         run("train", LSM + "model: {exposure: 8}")

@@ -19,6 +19,10 @@ def test_an_improvement_keeps_the_lowered_rate_and_restarts_the_count():
     assert PAPER.next_rate([2, *[2] * 9, 1, *[1] * 4]) == pytest.approx(0.1)
 
 
+def test_training_that_has_diverged_stops():
+    assert PAPER.next_rate([2, np.nan]) is None
+
+
 def test_cosine_decay_halves_the_rate_half_way_and_ends_with_the_epochs():
     schedule = Schedule(epochs=4, learning_rate=1, decay="cosine")
     assert [schedule.next_rate([1] * done) for done in (0, 2, 4)] == [1, pytest.approx(0.5), None]

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.stats
 import setigen
 
 from radioray.synthesis import paper_frames
@@ -7,11 +8,11 @@ from radioray.synthesis.paper_frames import FCH1_MHZ, FOFF_HZ, TSAMP_S, FrameSet
 
 
 def setigen_frame(rng, lines):
-    """The plain way. `lines` holds each signal's start, end, width in Hz and S/N in dB."""
+    """Noise and signals the plain way. `lines` holds each signal's start, end, width in Hz and S/N in dB."""
     frame = setigen.Frame(
         fchans=1024, tchans=32, df=FOFF_HZ, dt=TSAMP_S, fch1=FCH1_MHZ * 1e6, ascending=True, seed=rng
     )
-    frame.add_noise_from_obs()
+    noise = frame.add_noise_from_obs()
     for start, end, width_hz, snr_db in lines:
         frame.add_signal(
             setigen.constant_path(
@@ -20,18 +21,28 @@ def setigen_frame(rng, lines):
             setigen.constant_t_profile(frame.get_intensity(10 ** (snr_db / 10))),
             setigen.gaussian_f_profile(width_hz),
         )
-    return frame.data
+    return noise, frame.data - noise
 
 
 @pytest.mark.parametrize("signals", [1, 2])
-def test_frames_are_setigens_pixel_for_pixel(signals):
+def test_frames_have_setigens_signals_pixel_for_pixel_and_its_noise(signals, monkeypatch):
     frames = FrameSet(signals, "train", 3, gbt_noise_means())
-    made = frames.make(np.arange(24))
+    made = frames.make(np.arange(18))
+    monkeypatch.setattr(paper_frames, "_add_line", lambda *_, **__: None)
+    ours = frames.make(made["index"])["frame"]
     for index in made["index"]:
         ends = made["labels"][index].reshape(-1, 2).T
         lines = zip(*ends, made["width_hz"][index], (made["snr_db"][index], 25), strict=False)
-        expected = setigen_frame(frames.generators(index)[0], lines)
-        np.testing.assert_allclose(made["frame"][index], expected, rtol=2e-5)
+        noise, lines = setigen_frame(frames.generators(index)[0], lines)
+        np.testing.assert_allclose(made["frame"][index] - ours[index], lines, atol=1e-4 * noise.std())
+        assert scipy.stats.ks_2samp(ours[index].ravel(), noise.ravel()).pvalue > 1e-4
+
+
+def test_the_noise_is_white_and_chi_squared_far_into_its_tail():
+    noise = FrameSet(1, "train", 0, np.array([8.0])).make(np.arange(0, 600, 6))["frame"]
+    assert (noise > scipy.stats.chi2(8).isf(1e-4)).mean() == pytest.approx(1e-4, rel=0.2)
+    assert abs(np.corrcoef(noise[:, 0::2].ravel(), noise[:, 1::2].ravel())[0, 1]) < 0.005
+    assert abs(np.corrcoef(noise[..., 0::2].ravel(), noise[..., 1::2].ravel())[0, 1]) < 0.005
 
 
 def test_a_frame_depends_only_on_its_set_seed_and_index():
