@@ -91,7 +91,7 @@ def with_settings(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
     tree = recipe.model_dump(mode="json")
     for path, value in settings.items():
         *sections, key = path.split(".")
-        branch = tree
+        branch: Any = tree
         for section in sections:
             if not isinstance(branch := branch.get(section), dict):
                 raise UsageError(f"search: {path} is not a setting of this recipe")

@@ -29,8 +29,13 @@ TOLERANCE_ERRORS = 2.0
 class PaperDetector:
     def __init__(self, settings: SearchSettings, model: StoredModel, device: str = "cpu") -> None:
         config = model.config
-        self._locate = build_locator(config["architecture"], config["signals"], model.tensors, device)
-        self._tolerance = TOLERANCE_ERRORS * config["error_channels"]
+        try:
+            self._locate = build_locator(config["architecture"], config["signals"], model.tensors, device)
+            self._tolerance = TOLERANCE_ERRORS * config["error_channels"]
+        except (KeyError, TypeError, ValueError) as error:
+            raise UsageError(
+                f"{settings.detector}: its card and weights don't make a paper CNN: {error!r}"
+            ) from error
         self._matched_filter = Cascade(settings, None, device)
 
     def tiling(self, geometry: Geometry) -> Tiling | None:

@@ -1,5 +1,7 @@
 """A trained paper LSM as a sweep's flagger."""
 
+import importlib.util
+
 import numpy as np
 import pyarrow as pa
 
@@ -17,6 +19,8 @@ THRESHOLD = 0.5
 
 class PaperFlagger:
     def __init__(self, model: StoredModel, device: str = "cpu") -> None:
+        # Rockpool runs the reservoir on a GPU. Without it, the kernel does on the CPU.
+        device = device if importlib.util.find_spec("rockpool") else "cpu"
         self._machine = Machine.from_stored(model, device)
 
     def tiling(self, geometry: Geometry) -> Tiling:

@@ -6,6 +6,7 @@ from dataclasses import fields
 import numpy as np
 import torch
 
+from radioray.errors import UsageError
 from radioray.flagging.paper.encodings import encode
 from radioray.flagging.paper.readouts import Head
 from radioray.flagging.paper.reservoir import Reservoir, kernel_rates, rockpool_rates
@@ -32,9 +33,13 @@ class Machine:
     @classmethod
     def from_stored(cls, model: StoredModel, device: str = "cpu") -> "Machine":
         tensors = dict(model.tensors)
-        reservoir = Reservoir(*(tensors.pop(f"reservoir.{field.name}") for field in fields(Reservoir)))
-        machine = cls(MachineSettings(**model.config), reservoir, device)
-        machine.head.load_state_dict({name: torch.tensor(tensor) for name, tensor in tensors.items()})
+        try:
+            reservoir = Reservoir(*(tensors.pop(f"reservoir.{field.name}") for field in fields(Reservoir)))
+            settings = MachineSettings(**model.config | {"neurons": len(reservoir.w_rec)})
+            machine = cls(settings, reservoir, device)
+            machine.head.load_state_dict({name: torch.tensor(tensor) for name, tensor in tensors.items()})
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise UsageError(f"the {KIND} model can't be built: {' '.join(str(error).split())}") from error
         return machine
 
     def rates(self, patches: np.ndarray) -> Iterator[torch.Tensor]:

@@ -26,6 +26,12 @@ class Reservoir:
     tau_syn_s: np.ndarray
     tau_mem_s: np.ndarray
 
+    def __post_init__(self) -> None:
+        """The kernel checks no index."""
+        n = len(self.w_rec)
+        if [array.shape for array in vars(self).values()] != [(PATCH, n), (n, n), (n,), (n,)]:
+            raise ValueError("the reservoir's tensors are of different sizes")
+
     @classmethod
     def draw(cls, settings: MachineSettings) -> "Reservoir":
         from rockpool.weights.reservoirweights import rndm_ei_net
@@ -157,7 +163,7 @@ def _integrate(
     mem_decay: np.ndarray,
 ) -> bool:
     """One step of the paper's equation 2, with reset by subtraction. True if any neuron spiked."""
-    fired = 0
+    fired: Any = 0
     for n in range(len(drive)):
         synaptic = (current[n] + drive[n]) * syn_decay[n]
         membrane = potential[n] * mem_decay[n] + synaptic

@@ -31,7 +31,8 @@ def patch_parts(job: Job, data: Data, split: Split) -> list[str]:
 def prepare(job: Job, recipe: Recipe) -> Build:
     """Make the patches to train and validate on, and return what builds a learner of them on a worker."""
     require("rockpool")
-    return partial(_learner, *(patch_parts(job, recipe.data, split) for split in ("train", "validation")))
+    training, validation = (patch_parts(job, recipe.data, split) for split in ("train", "validation"))
+    return partial(_learner, training, validation)
 
 
 def _part(sources: list[str], data: Data, share: float, index: int) -> Arrays:

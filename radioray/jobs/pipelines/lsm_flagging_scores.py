@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from operator import add
 
 import numpy as np
 
@@ -86,7 +87,9 @@ def _train_and_score(build: Build, recipe: Recipe, test_urls: list[str], device:
 
 
 def _tally(machine: Machine, urls: list[str]) -> Tally:
-    return sum(Tally.of(machine.scores(part["levels"]), part["kinds"]) for part in map(read_part, urls))
+    return reduce(
+        add, (Tally.of(machine.scores(part["levels"]), part["kinds"]) for part in map(read_part, urls))
+    )
 
 
 def _score_peer(name: str, flag: Flag, parts: list[tuple[str, str]], recipe: Recipe) -> Row:
@@ -97,7 +100,7 @@ def _score_peer(name: str, flag: Flag, parts: list[tuple[str, str]], recipe: Rec
         scores = np.concatenate([to_patches(flag(baseline)) for baseline in amplitudes])
         chosen = read_part(patches, ["patch", "kinds"])
         tallies.append(Tally.of(scores[chosen["patch"]], chosen["kinds"]))
-    return _row(name, None, sum(tallies), None)
+    return _row(name, None, reduce(add, tallies), None)
 
 
 def _row(method: str, settings: MachineSettings | None, tally: Tally, train_cpu_s: float | None) -> Row:

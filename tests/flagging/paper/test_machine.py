@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import radioray
+from radioray.errors import UsageError
 from radioray.flagging.metrics import Tally
 from radioray.flagging.paper import machine as machine_module
 from radioray.flagging.paper.learner import Patches, States, readout_learner
@@ -89,6 +90,17 @@ def test_states_that_do_not_fit_in_memory_are_the_same():
         States(machine(), patches(0), size).batch(indices) for size in (1e9, 2e5, 0)
     )
     assert all(map(torch.equal, kept + kept, partly_kept + never_kept))
+
+
+@pytest.mark.parametrize("name", ["reservoir.w_in", "reservoir.tau_mem_s", "projection.weight"])
+def test_a_model_whose_tensors_do_not_fit_is_refused(name):
+    subject = machine()
+    model = as_stored(
+        subject.settings, {key: value.numpy() for key, value in subject.head.state_dict().items()}
+    )
+    model.tensors[name] = model.tensors[name][..., :5]
+    with pytest.raises(UsageError, match="can't be built"):
+        Machine.from_stored(model)
 
 
 def test_a_stored_machine_flags_a_frame_of_any_shape_and_no_missing_pixel(tmp_path):
