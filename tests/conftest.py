@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = ["tests.network", "tests.s3"]
+
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 

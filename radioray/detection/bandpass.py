@@ -1,8 +1,8 @@
 """The level of the noise in each channel, from a spectrum that also holds signals."""
 
 import numpy as np
-from numba import njit
 
+from radioray.detection.kernel import kernel
 from radioray.detection.medians import SIGMA_PER_MAD, median, running_median, spread
 
 BLOCK = 16
@@ -12,7 +12,7 @@ ROUGH_REACH = 24
 SIGNAL_SIGMAS = 7.0
 
 
-@njit(cache=True)
+@kernel
 def bandpass(spectrum: np.ndarray, scale: np.ndarray, reach: int) -> np.ndarray:
     """A running median over `reach` channels each way, and a much shorter one wherever that fits badly.
 
@@ -35,7 +35,7 @@ def bandpass(spectrum: np.ndarray, scale: np.ndarray, reach: int) -> np.ndarray:
     return level
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _channel_scatter(spectrum: np.ndarray, scale: np.ndarray) -> float:
     """The spectrum's noise relative to `scale`, from the differences of nearby channels."""
     step = len(spectrum) // 1024 | 1
@@ -43,7 +43,7 @@ def _channel_scatter(spectrum: np.ndarray, scale: np.ndarray) -> float:
     return median(steps) * SIGMA_PER_MAD / np.sqrt(2)
 
 
-@njit(cache=True)
+@kernel
 def _block_floors(spectrum: np.ndarray, scale: np.ndarray, sigma: float) -> np.ndarray:
     """The mean of each block's quiet channels, however few they are."""
     floors = np.empty(-(-len(spectrum) // BLOCK), np.float32)
@@ -61,7 +61,7 @@ def _block_floors(spectrum: np.ndarray, scale: np.ndarray, sigma: float) -> np.n
     return floors
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _rough_blocks(floors: np.ndarray, smooth: np.ndarray, sigma: np.ndarray, reach: int) -> np.ndarray:
     misfit = (floors - smooth) / sigma
     uneven = running_median(np.abs(misfit), 2 * reach, reach) > 2.0

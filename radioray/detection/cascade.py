@@ -50,7 +50,7 @@ class Cascade:
         return findings.to_signals(tracks[~is_dc_spike(tracks, levels, geometry)], geometry)
 
     def candidates(self, field: Normalized, geometry: Geometry) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The tracks that pass the threshold, with their stamps and features. They are taken out of `field`."""
+        """The tracks that pass the threshold, with their stamps and features. `field` loses them."""
         limits = Limits(
             max_shift=layout.max_shift(geometry, self.settings.max_drift, len(field.values)),
             max_fwhm=layout.max_fwhm(geometry),

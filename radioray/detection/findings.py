@@ -1,9 +1,11 @@
 """From the tracks of every tile to an observation's signals."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
-from numba import njit
 
+from radioray.detection.kernel import kernel
 from radioray.formats.tables import SIGNALS
 from radioray.geometry import Geometry
 
@@ -34,7 +36,7 @@ def from_table(table: pa.Table) -> np.ndarray:
 
 
 def join_tracks(tracks: np.ndarray) -> np.ndarray:
-    """One row for each signal that neighbouring tiles both saw, or that runs through several parts in time."""
+    """One row for a signal that neighbouring tiles both saw, or that runs through several parts in time."""
     tracks = np.sort(tracks, order=["middle", "centre", "tile_channel"])
     joined = tracks[:0]
     for part in np.split(tracks, np.flatnonzero(np.diff(tracks["middle"])) + 1):
@@ -43,12 +45,12 @@ def join_tracks(tracks: np.ndarray) -> np.ndarray:
     return joined
 
 
-@njit(cache=True)
+@kernel
 def _tolerance(track: np.void) -> float:
     return 1.5 + 0.5 * np.hypot(track["fwhm"], track["smear"])
 
 
-@njit(cache=True)
+@kernel
 def _without_twins(tracks: np.ndarray) -> np.ndarray:
     """Of two tiles' views of one track, keep the stronger. `tracks` is sorted by centre."""
     kept = np.ones(len(tracks), np.bool_)
@@ -61,7 +63,7 @@ def _without_twins(tracks: np.ndarray) -> np.ndarray:
     return tracks[kept]
 
 
-@njit(cache=True)
+@kernel
 def _extend(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
     """Continue earlier tracks with the later ones that lie on them. `later` is sorted by centre."""
     used = np.zeros(len(later), np.bool_)
@@ -88,7 +90,7 @@ def _extend(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
     return np.concatenate((earlier, later[~used]))
 
 
-@njit(cache=True)
+@kernel
 def _absorb(track: np.void, other: np.void) -> None:
     n, m, gap = track["n_samples"], other["n_samples"], other["middle"] - track["middle"]
     if track["slope"] != 0 or other["slope"] != 0:
@@ -103,6 +105,10 @@ def _absorb(track: np.void, other: np.void) -> None:
     track["n_samples"] = n + m
 
 
+def is_broad(fwhm: Any, channel_hz: float) -> Any:
+    return fwhm > max(BROAD_HZ / channel_hz, BROAD_CHANNELS)
+
+
 def to_signals(tracks: np.ndarray, geometry: Geometry) -> pa.Table:
     """`SIGNALS` in the order of the file's channels. Signs and units are converted here."""
     start = tracks["centre"] - tracks["slope"] * tracks["middle"]
@@ -110,7 +116,7 @@ def to_signals(tracks: np.ndarray, geometry: Geometry) -> pa.Table:
     tracks, start = tracks[order], start[order]
     width_hz = tracks["fwhm"] * abs(geometry.foff_hz)
     kind = np.where(tracks["intermittent"] > 0.5, 2, tracks["slope"] == 0)
-    kind[(width_hz > BROAD_HZ) & (tracks["fwhm"] > BROAD_CHANNELS)] = 3
+    kind[is_broad(tracks["fwhm"], abs(geometry.foff_hz))] = 3
     columns = {
         "frequency_mhz": geometry.frequency_mhz(start),
         "drift_hz_s": tracks["slope"] * geometry.unit_drift_hz_s + 0.0,

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from radioray.detection.kernel import kernel
 from radioray.detection.template import MIN_FWHM, capped_snr, fill_row_sums
 
 # A line's FWHM, in cells, that best matches one cell of the pyramid with its shoulders.
@@ -27,7 +27,7 @@ def fit_proposals(
     return _fit_all(values, usable, proposals, floor, max_fwhm).view(FIT)[..., 0]
 
 
-@njit(cache=True)
+@kernel
 def _fit_all(
     values: np.ndarray, usable: np.ndarray, proposals: np.ndarray, floor: float, max_fwhm: float
 ) -> np.ndarray:
@@ -38,18 +38,17 @@ def _fit_all(
         fit[SMEARED, :3] = proposal.centre, proposal.shift, math.sqrt(max(unexplained, MIN_FWHM**2))
         _climb(values, usable, fit[SMEARED], SMEARED, floor, max_fwhm)
         centre, shift, fwhm, snr = fit[SMEARED]
-        if snr < floor:
-            continue
-        if abs(shift) / steps > 0.5:
+        # A narrow line that hops from sample to sample scores poorly as a smeared one, however clear it is.
+        if abs(shift) / steps > (2.0 if snr < floor else 0.5):
             fit[UNSMEARED, :3] = centre, shift, math.hypot(fwhm, 0.5 * shift / steps)
             _climb(values, usable, fit[UNSMEARED], UNSMEARED, floor, max_fwhm)
-        if abs(shift) < 3 * fwhm + 1:
+        if snr >= floor and abs(shift) < 3 * fwhm + 1:
             fit[STEADY, :3] = centre, 0.0, fwhm
             _climb(values, usable, fit[STEADY], STEADY, floor, max_fwhm)
     return fits
 
 
-@njit(cache=True)
+@kernel
 def _climb(
     values: np.ndarray, usable: np.ndarray, fit: np.ndarray, way: int, floor: float, max_fwhm: float
 ) -> None:
@@ -89,7 +88,7 @@ def _climb(
             return
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _score(
     values: np.ndarray,
     usable: np.ndarray,

@@ -30,7 +30,7 @@ def max_fwhm(geometry: Geometry) -> float:
 
 
 def max_shift(geometry: Geometry, max_drift: float, n_samples: int) -> float:
-    """The most channels that a track moves in `n_samples`. One that is in the band for under three is no track."""
+    """The most channels that a track moves in `n_samples`, if it is to stay in the band for three."""
     slope = min(
         max_drift / abs(geometry.unit_drift_hz_s), geometry.n_channels / min(max(n_samples - 1, 1), 3)
     )

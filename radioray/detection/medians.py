@@ -1,13 +1,14 @@
 """Medians that pass over missing values, for use inside kernels."""
 
 import numpy as np
-from numba import njit
+
+from radioray.detection.kernel import kernel
 
 # The standard deviation of a normal distribution, over its median absolute deviation.
 SIGMA_PER_MAD = 1.4826
 
 
-@njit(cache=True)
+@kernel
 def median(values: np.ndarray) -> float:
     """The median of the values that are not NaN; NaN if there are none."""
     kept = np.empty(len(values), np.float32)
@@ -22,7 +23,15 @@ def median(values: np.ndarray) -> float:
     return kept[middle] if count % 2 else (float(kept[middle]) + kept[:middle].max()) / 2
 
 
-@njit(cache=True)
+@kernel
+def quantile(values: np.ndarray, share: float) -> float:
+    """The value above this share of the others, none of which is NaN."""
+    kept, rank = values.copy(), int(share * len(values))
+    _select(kept, len(kept), rank)
+    return kept[rank]
+
+
+@kernel
 def _select(values: np.ndarray, count: int, rank: int) -> None:
     """Quickselect, partitioning without branches: on noise, half of them would be mispredicted."""
     low, high = 0, count
@@ -47,7 +56,7 @@ def _select(values: np.ndarray, count: int, rank: int) -> None:
             return
 
 
-@njit(cache=True)
+@kernel
 def running_median(values: np.ndarray, reach: int, step: int = 1) -> np.ndarray:
     """The median within `reach` of every `step`-th value, joined by straight lines.
 
@@ -68,7 +77,7 @@ def running_median(values: np.ndarray, reach: int, step: int = 1) -> np.ndarray:
     return smooth
 
 
-@njit(cache=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def spread(values: np.ndarray, width: int, n: int) -> np.ndarray:
     """`n` values, linear between the centres of the `width`-long blocks that `values` describe."""
     fine = np.empty(len(values) * width + width, np.float32)

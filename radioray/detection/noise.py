@@ -1,19 +1,19 @@
 """The moments of the noise, measured on the stretches of it that hold no signal."""
 
 import numpy as np
-from numba import njit
 
+from radioray.detection.kernel import kernel
 from radioray.detection.medians import SIGMA_PER_MAD, median, running_median, spread
 
 # A cell is this many channels of one sample: a signal spoils few of them, and shows in their mean.
 CELL = 16
-ZONE_CHANNELS = 2048
+ZONE_CHANNELS = 4096
 CELLS_PER_ZONE = 256
 # Chi-squared noise of two degrees of freedom, the longest-tailed that a spectrometer gives.
 MAX_SKEW = 2.0
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def measure_noise(
     pixels: np.ndarray, gains: np.ndarray, level: np.ndarray, scale: np.ndarray, blank: float
 ) -> tuple[np.ndarray, np.ndarray, float, float]:
@@ -42,16 +42,18 @@ def measure_noise(
     return spread(mean, width, n_channels), spread(sigma, width, n_channels), skew, correlation
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _pooled(values: np.ndarray, sigma: np.ndarray) -> np.ndarray:
     """The tile's median, which is more precise than a zone's own value, unless the two clearly differ."""
     common = median(values)
     local = running_median(values, 1)
     error = sigma / np.sqrt(CELL * CELLS_PER_ZONE)
-    return np.where(np.abs(local - common) > 3 * error, local, common).astype(np.float32)
+    # Quicker to believe a higher value, for one that is too low gives false hits.
+    differs = (local > common + 1.3 * error) | (local < common - 2.5 * error)
+    return np.where(differs, local, common).astype(np.float32)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _draw_cells(
     pixels: np.ndarray,
     gains: np.ndarray,
@@ -78,7 +80,7 @@ def _draw_cells(
     return cells
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _quiet_moments(cells: np.ndarray) -> np.ndarray:
     """Mean, standard deviation, skewness and neighbour correlation, clipping signals out by turns."""
     some = cells.ravel()[:: cells.size // 256 | 1]
@@ -91,7 +93,7 @@ def _quiet_moments(cells: np.ndarray) -> np.ndarray:
     return moments
 
 
-@njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def _clipped_moments(cells: np.ndarray, mean: float, sigma: float, skew: float) -> np.ndarray:
     length, n_cells = cells.shape
     centre, inverse = np.float32(mean), np.float32(1 / sigma)

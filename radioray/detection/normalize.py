@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from radioray.detection.bandpass import bandpass
+from radioray.detection.bursts import level_bursts
+from radioray.detection.kernel import kernel
 from radioray.detection.medians import median, running_median, spread
 from radioray.detection.noise import measure_noise
 
@@ -13,9 +14,6 @@ from radioray.detection.noise import measure_noise
 BANDPASS_REACH = 512
 # So many neighbouring channels that never change are a filled band; fewer may be a saturated tone.
 DEAD_RUN = 32
-# Broadband bursts are measured on blocks of this many channels, and must outlast BURST_REACH of them.
-BURST_BLOCK = 128
-BURST_REACH = 5
 # Noise never falls this far below its mean, and sums of pixels this high still fit a float32.
 LOWEST_SIGMAS = -7.0
 HIGHEST_SIGMAS = 1e15
@@ -42,7 +40,7 @@ def normalize(pixels: np.ndarray, reach: int = BANDPASS_REACH) -> Normalized:
     return Normalized(*_normalize(np.ascontiguousarray(pixels, np.float32), reach))
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _normalize(
     pixels: np.ndarray, reach: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float, float]:
@@ -59,13 +57,13 @@ def _normalize(
     mean, relative, skew, correlation = measure_noise(pixels, gains, level, scale, blank)
     level, sigma = level + mean * scale, relative * scale
     values, usable = _standardize(pixels, gains, level, sigma, blank)
-    _level_bursts(values, usable, median(relative[:: n_channels // 8 | 1]) if is_power else 0.0)
+    level_bursts(values, usable)
     return values, usable, level, sigma, skew if skew == skew else 0.0, correlation
 
 
-@njit(cache=True)
+@kernel
 def _nature(survey: np.ndarray) -> tuple[float, bool]:
-    """The value that stands for a missing pixel (0, unless the data are counts), and whether all are powers."""
+    """The value of a missing pixel (0, unless the data are counts), and whether the data are powers."""
     counts, negative = True, 0
     for value in survey.ravel():
         counts &= not (value != np.floor(value) or 2**16 < abs(value) < np.inf) or value != value
@@ -75,13 +73,13 @@ def _nature(survey: np.ndarray) -> tuple[float, bool]:
     return np.float32(np.nan if counts else 0.0), is_power
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _rough_level(spectrum: np.ndarray) -> np.ndarray:
     """The level to within a few per cent: enough to say how large the noise is."""
     return spread(running_median(spectrum[::32].copy(), 8, 4), 32, len(spectrum))
 
 
-@njit(cache=True, error_model="numpy", fastmath={"reassoc"})
+@kernel(fastmath={"reassoc"})
 def _gains(pixels: np.ndarray, blank: float, is_power: bool) -> np.ndarray:
     """Each sample's gain relative to the typical one; NaN for a sample that was dropped."""
     n_samples, n_channels = pixels.shape
@@ -108,7 +106,7 @@ def _gains(pixels: np.ndarray, blank: float, is_power: bool) -> np.ndarray:
     return gains
 
 
-@njit(cache=True)
+@kernel
 def _varies(row: np.ndarray) -> bool:
     first = np.nan
     for value in row:
@@ -119,7 +117,7 @@ def _varies(row: np.ndarray) -> bool:
     return False
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _spectrum(pixels: np.ndarray, gains: np.ndarray, blank: float) -> np.ndarray:
     """Each channel's typical power, NaN if it is dead.
 
@@ -153,12 +151,12 @@ def _spectrum(pixels: np.ndarray, gains: np.ndarray, blank: float) -> np.ndarray
     return spectrum
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _present(value: float, blank: float) -> float:
     return value if (abs(value) < np.inf) & (value != blank) else np.float32(np.nan)
 
 
-@njit(cache=True)
+@kernel
 def _blank_dead_runs(spectrum: np.ndarray, changes: np.ndarray) -> None:
     still = np.flatnonzero(~changes)
     start = 0
@@ -169,7 +167,7 @@ def _blank_dead_runs(spectrum: np.ndarray, changes: np.ndarray) -> None:
             start = end
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _standardize(
     pixels: np.ndarray, gains: np.ndarray, level: np.ndarray, sigma: np.ndarray, blank: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -189,39 +187,3 @@ def _standardize(
             out[channel] = value if fine else zero
             good[channel] = fine
     return values, usable
-
-
-@njit(cache=True, error_model="numpy", fastmath={"reassoc"})
-def _level_bursts(values: np.ndarray, usable: np.ndarray, noise_per_level: float) -> None:
-    """Take out stretches of a sample that stand above or below the rest and are wider than any signal."""
-    n_blocks = values.shape[1] // BURST_BLOCK
-    if n_blocks < BURST_REACH:
-        return
-    limit = 2.0 / np.sqrt(BURST_BLOCK)
-    means = np.empty(n_blocks, np.float32)
-    for sample in range(len(values)):
-        row = values[sample]
-        for block in range(n_blocks):
-            part, total = row[block * BURST_BLOCK :], np.float32(0)
-            for i in range(BURST_BLOCK):
-                total += part[i]
-            means[block] = total / BURST_BLOCK
-        offsets = _lasting(means, limit)
-        if not offsets.any():
-            continue
-        offset = spread(offsets, BURST_BLOCK, n_blocks * BURST_BLOCK + BURST_BLOCK // 2)
-        for channel in np.flatnonzero(usable[sample]):
-            shift = offset[min(channel, len(offset) - 1)]
-            row[channel] = (row[channel] - shift) / max(1 + shift * noise_per_level, 1.0)
-
-
-@njit(cache=True)
-def _lasting(means: np.ndarray, limit: float) -> np.ndarray:
-    """The running median of `means` where most values near by pass `limit` on one side, and else 0."""
-    offsets = np.zeros(len(means), np.float32)
-    signs = np.cumsum((means > limit).astype(np.int32) - (means < -limit).astype(np.int32))
-    for block in range(len(means)):
-        low, high = max(block - BURST_REACH, 0), min(block + BURST_REACH + 1, len(means))
-        if 2 * abs(signs[high - 1] - (signs[low - 1] if low else 0)) > high - low:
-            offsets[block] = median(means[low:high])
-    return offsets

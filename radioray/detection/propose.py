@@ -6,11 +6,12 @@ tone that smears over some channels meets a filter of about its own width, at a 
 
 import math
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
-from numba import njit
 
 from radioray.detection import taylor
+from radioray.detection.kernel import kernel
 
 MAX_SLOPE = 2.5
 # Each cell takes this much of its two neighbours, which covers the tree's rounding of a path.
@@ -18,7 +19,7 @@ SHOULDER = 0.35
 # Above this, cells grow as a square root, so that a track outranks a far brighter single pixel.
 KNEE = 4.0
 # Columns summed at a time, for the partial sums to stay in the cache.
-BLOCK = 1024
+BLOCK = 512
 
 # `centre` is the track's channel at mid-time and `shift` its move from first sample to last, in channels.
 PROPOSAL = np.dtype([("centre", "f8"), ("shift", "f8"), ("cell", "f8"), ("snr", "f8")])
@@ -32,17 +33,23 @@ class Pyramid:
     max_shifts: tuple[int, ...]
 
     @classmethod
+    @lru_cache(maxsize=64)
     def covering(cls, n_samples: int, max_shift: float, max_width: float) -> "Pyramid":
         steepest = math.ceil(MAX_SLOPE * (n_samples - 1))
         coarsest = max(max_shift / max(steepest, 1), max_width / 2, 1)
         cells = [2**level for level in range(math.ceil(math.log2(coarsest)) + 1)]
         return cls(n_samples, tuple(min(math.ceil(max_shift / cell), steepest) for cell in cells))
 
-    @property
-    def coarsest(self) -> int:
-        return 2 ** (len(self.max_shifts) - 1)
+    @cached_property
+    def schedules(self) -> list[taylor.Schedule]:
+        return [taylor.schedule(self.n_samples, shift) for shift in self.max_shifts]
 
-    @property
+    @cached_property
+    def buffer_shape(self) -> tuple[int, int]:
+        halo = max(plan.halo for plan in self.schedules)
+        return max(plan.n_rows for plan in self.schedules), BLOCK + 2 * halo
+
+    @cached_property
     def reach(self) -> int:
         """How far from its centre, in channels, a proposal can take a pixel."""
         return max((shift // 2 + 4) << level for level, shift in enumerate(self.max_shifts))
@@ -50,26 +57,24 @@ class Pyramid:
 
 def propose(values: np.ndarray, pyramid: Pyramid, ranges: np.ndarray, min_snr: float) -> np.ndarray:
     """The local maxima above `min_snr` whose centres lie in `ranges`, half-open pairs of channels."""
-    found = []
-    for level, max_shift in enumerate(pyramid.max_shifts):
-        if level == 0:
-            pooled, pieces = values, ranges
-            buffer = _buffer(pyramid)
-        else:
-            pooled, pieces = _pool(pooled, pieces, pyramid.reach >> (level - 1))
-        plan = taylor.schedule(pyramid.n_samples, max_shift)
-        found.append(_search(pooled, pieces, plan.steps, plan.slabs, plan.halo, buffer, 2**level, min_snr))
+    found, buffer = [], _buffer(pyramid)
+    cells, pieces = values, ranges
+    for level, plan in enumerate(pyramid.schedules):
+        if level:
+            cells, pieces = _pool(cells, pieces, pyramid.reach >> (level - 1))
+        found.append(_search(cells, pieces, plan.steps, plan.slabs, plan.halo, buffer, 2**level, min_snr))
     return np.concatenate(found).view(PROPOSAL)[:, 0]
 
 
 def _buffer(pyramid: Pyramid) -> np.ndarray:
-    plans = [taylor.schedule(pyramid.n_samples, shift) for shift in set(pyramid.max_shifts)]
-    return np.empty(
-        (max(plan.n_rows for plan in plans), BLOCK + 2 * max(plan.halo for plan in plans)), np.float32
-    )
+    """Rows for the samples and the partial sums, each starting on a cache line."""
+    n_rows, width = pyramid.buffer_shape
+    memory = np.empty(n_rows * width + taylor.LANES, np.float32)
+    skip = -memory.ctypes.data // 4 % taylor.LANES
+    return memory[skip : skip + n_rows * width].reshape(n_rows, width)
 
 
-@njit(cache=True)
+@kernel
 def _pool(cells: np.ndarray, pieces: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of cells, at unit variance, wherever they lie within `reach` of a piece; elsewhere unset."""
     n = cells.shape[1]
@@ -88,7 +93,7 @@ def _pool(cells: np.ndarray, pieces: np.ndarray, reach: int) -> tuple[np.ndarray
     return pooled, (pieces + 1) // 2
 
 
-@njit(cache=True)
+@kernel
 def _search(
     cells: np.ndarray,
     pieces: np.ndarray,
@@ -101,14 +106,15 @@ def _search(
 ) -> np.ndarray:
     n_samples = len(cells)
     found = [(0.0, 0.0, 0.0, 0.0)][:0]
-    best = np.empty(BLOCK, np.float32)
+    block = min(buffer.shape[1] - 2 * halo, BLOCK)
+    best = np.empty(block, np.float32)
     floor = np.float32(min_snr * math.sqrt(n_samples))
     buffer[n_samples] = 0
     for piece in pieces:
         stop = min(piece[1], cells.shape[1] + halo)
         # A block's first and last columns are there only as neighbours.
-        for start in range(max(piece[0], -halo) - 1, stop - 1, BLOCK - 2):
-            n = min(BLOCK, stop + 1 - start)
+        for start in range(max(piece[0], -halo) - 1, stop - 1, block - 2):
+            n = min(block, stop + 1 - start)
             for sample in range(n_samples):
                 _load(cells[sample], start - halo, buffer[sample, : n + 2 * halo])
             for slab in slabs:
@@ -127,14 +133,14 @@ def _search(
     return proposals
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _cell_value(left: float, middle: float, right: float) -> float:
     value = (middle + np.float32(SHOULDER) * (left + right)) * np.float32((1 + 2 * SHOULDER**2) ** -0.5)
     root = np.sqrt(np.float32(KNEE) * abs(value))
     return value if value < root else root
 
 
-@njit(cache=True)
+@kernel
 def _load(row: np.ndarray, start: int, target: np.ndarray) -> None:
     """Smoothed and compressed cells from `start` on; the row is 0 beyond its ends."""
     n, zero = len(row), np.float32(0)
@@ -151,7 +157,7 @@ def _load(row: np.ndarray, start: int, target: np.ndarray) -> None:
             target[at - start] = _cell_value(left, row[at], right)
 
 
-@njit(cache=True, fastmath={"nnan", "nsz"})
+@kernel(fastmath={"nnan", "nsz"})
 def _sum_slab(buffer: np.ndarray, steps: np.ndarray, slab: np.ndarray, halo: int, best: np.ndarray) -> float:
     """Fill `best` with the largest sum of the slab's paths through each column, and return the largest."""
     flat, width, n = buffer.ravel(), buffer.shape[1], len(best)
@@ -177,7 +183,7 @@ def _sum_slab(buffer: np.ndarray, steps: np.ndarray, slab: np.ndarray, halo: int
     return top
 
 
-@njit(cache=True)
+@kernel
 def _best_shift(buffer: np.ndarray, steps: np.ndarray, column: int) -> int:
     best, shift = -np.inf, 0
     for index in range(len(steps)):

@@ -1,13 +1,13 @@
-"""The search of one tile: propose, fit, take the best signals out, and look again where that changed anything."""
+"""The search of one tile: propose, fit, take the best signals out, and look again where they were."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from radioray.detection.fit import fit_proposals
+from radioray.detection.kernel import kernel
 from radioray.detection.propose import KNEE, Pyramid, propose
 from radioray.detection.removal import remove_spikes, remove_track
 from radioray.detection.template import half_extent
@@ -67,19 +67,19 @@ def _floors(n_samples: int, limits: Limits) -> tuple[float, float]:
     return (PROPOSAL_SIGMAS + tails) * scale, (FIT_SIGMAS + tails) * scale
 
 
-@njit(cache=True)
+@kernel
 def _keys(proposals: np.ndarray) -> np.ndarray:
     """Equal for two proposals only if they are the same track through the same pixels."""
     return proposals.snr + math.pi * proposals.centre
 
 
-@njit(cache=True)
+@kernel
 def _span(centre: float, shift: float, half_width: float) -> tuple[int, int]:
     reach = abs(shift) / 2 + half_width
     return math.floor(centre - reach), math.ceil(centre + reach) + 1
 
 
-@njit(cache=True)
+@kernel
 def _proposal_spans(proposals: np.ndarray) -> np.ndarray:
     spans = np.empty((len(proposals), 2), np.int64)
     for i, proposal in enumerate(proposals):
@@ -87,7 +87,7 @@ def _proposal_spans(proposals: np.ndarray) -> np.ndarray:
     return spans
 
 
-@njit(cache=True)
+@kernel
 def _unopposed(spans: np.ndarray, rank: np.ndarray, claims: np.ndarray) -> np.ndarray:
     """Which spans overlap no higher-ranked one that claims its channels."""
     free = np.zeros(len(spans), np.bool_)
@@ -102,7 +102,7 @@ def _unopposed(spans: np.ndarray, rank: np.ndarray, claims: np.ndarray) -> np.nd
     return free
 
 
-@njit(cache=True)
+@kernel
 def _choose(
     proposals: np.ndarray, tried: np.ndarray, n_samples: int, strong: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -115,18 +115,19 @@ def _choose(
     return proposals[free], proposals[~free]
 
 
-@njit(cache=True)
+@kernel
 def _take(tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The tracks that pass their threshold and overlap no better one, and the indices of those that do."""
     passing = np.flatnonzero(tracks.excess >= 0)
-    spans = np.empty((len(passing), 2), np.int64)
+    spans, rank = np.empty((len(passing), 2), np.int64), np.empty(len(passing))
     for i, track in enumerate(tracks[passing]):
         spans[i] = _span(track.centre, track.shift, half_extent(track.fwhm, track.smear))
-    free = _unopposed(spans, tracks.excess[passing], np.ones(len(passing), np.bool_))
+        rank[i] = track.snr / math.hypot(track.fwhm, 0.68 * track.smear) ** NARROW_FIRST
+    free = _unopposed(spans, rank, np.ones(len(passing), np.bool_))
     return tracks[passing[free]], passing[~free]
 
 
-@njit(cache=True)
+@kernel
 def _remove(
     values: np.ndarray,
     usable: np.ndarray,

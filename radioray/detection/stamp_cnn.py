@@ -43,3 +43,17 @@ def classify(network: StampCNN, stamps: np.ndarray, features: np.ndarray, device
     """Probabilities [stamp, class]."""
     batches = zip(torch.from_numpy(stamps).split(BATCH), torch.from_numpy(features).split(BATCH), strict=True)
     return torch.cat([network(a.to(device), b.to(device)).softmax(1) for a, b in batches]).cpu().numpy()
+
+
+def stamp_loss(
+    network: nn.Module, stamps: torch.Tensor, features: torch.Tensor, labels: torch.Tensor
+) -> torch.Tensor:
+    """Cross-entropy. A label of `len(CLASSES)` says only that the signal is real."""
+    logs = network(stamps, features).log_softmax(1)
+    logs = torch.cat([logs, logs[:, 1:].logsumexp(1, keepdim=True)], 1)
+    return nn.functional.nll_loss(logs, labels)
+
+
+def mirrored(stamps: torch.Tensor, variant: int) -> torch.Tensor:
+    """One of the four mirror images in time and frequency, all of which are the same signal."""
+    return stamps.flip([axis for bit, axis in ((1, 2), (2, 3)) if variant & bit])

@@ -3,18 +3,18 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from radioray.detection.kernel import kernel
 from radioray.detection.template import line_centres, row_sums
 
 ROWS, COLUMNS = 16, 24
-# Columns are half a line wide near the track, and widen outward to show its surroundings.
-_HALF_EDGES = np.array([0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 4.5, 6, 8, 11, 15, 20, 26])
-_EDGES = np.concatenate([-_HALF_EDGES[-2::-1], _HALF_EDGES])
+# In line widths from the track. Columns widen outward, to show its surroundings.
+_HALF_EDGES = np.array([0.4, 0.8, 1.3, 2, 3, 4, 5.5, 7.5, 10, 14, 19, 26])
+_EDGES = np.concatenate([-_HALF_EDGES[::-1], [0], _HALF_EDGES])
 N_FEATURES = 10
 
 
-@njit(cache=True)
+@kernel
 def cut_stamps(
     values: np.ndarray, usable: np.ndarray, tracks: np.ndarray, brightest: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -36,7 +36,7 @@ def cut_stamps(
     return stamps, features
 
 
-@njit(cache=True)
+@kernel
 def _cut(
     values: np.ndarray, usable: np.ndarray, centres: np.ndarray, width: float, stamp: np.ndarray
 ) -> None:
@@ -57,7 +57,7 @@ def _cut(
             stamp[1, row, column] = 1 - seen / covered
 
 
-@njit(cache=True)
+@kernel
 def _describe(sums: np.ndarray, track: np.void, neighbour: float, features: np.ndarray) -> None:
     seen = sums[1] > 0.3 * sums[1].max()
     amplitudes = np.sort(sums[0][seen] / sums[1][seen])

@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 RADIX = 4
+# Sums start and end on multiples of this many columns, a whole vector register and cache line.
+LANES = 16
 # Shifts are summed in slabs of at least this many, so that a slab's partial sums stay in the cache.
 SLAB_SHIFTS = 128
 
@@ -70,8 +72,13 @@ def schedule(n_samples: int, max_shift: int) -> Schedule:
         partial, complete = _slab_steps(n_samples, shifts)
         bounds.append((len(steps), len(steps) + len(partial), len(steps) + len(partial) + len(complete)))
         steps += partial + complete
+    halo = (max_shift // 2 // LANES + 3) * LANES
     n_rows = n_samples + 1 + max(middle - first for first, middle, _ in bounds)
-    return Schedule(np.array(steps, np.int32), np.array(bounds, np.int32), n_rows, max_shift // 2 + 1)
+    return Schedule(np.array(steps, np.int32), np.array(bounds, np.int32), n_rows, halo)
+
+
+def _aligned(low: int, high: int) -> tuple[int, int]:
+    return low - low % LANES, high + -high % LANES
 
 
 def _slab_steps(n_samples: int, shifts: range) -> tuple[list[list[int]], list[list[int]]]:
@@ -93,5 +100,5 @@ def _slab_steps(n_samples: int, shifts: range) -> tuple[list[list[int]], list[li
 
     complete = [[shift, 0, 0, *sources((0, n_samples, shift), -(shift // 2), 0, 0)] for shift in shifts]
     # Breadth first, so that every user of a part has said which columns it needs before the part's turn.
-    partial = [[rows[part], *columns[part], *sources(part, 0, *columns[part])] for part in queue]
+    partial = [[rows[part], *_aligned(*columns[part]), *sources(part, 0, *columns[part])] for part in queue]
     return partial[::-1], complete

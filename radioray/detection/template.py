@@ -6,7 +6,8 @@ The bell is (1 - u²)⁴, which correlates with a Gaussian to 0.999 and has a po
 import math
 
 import numpy as np
-from numba import njit
+
+from radioray.detection.kernel import kernel
 
 # The bell falls to 0 at this many FWHM from its centre.
 BELL_REACH = 1.2535
@@ -14,7 +15,7 @@ BELL_REACH = 1.2535
 MIN_FWHM = 0.85
 
 
-@njit(cache=True, inline="always", fastmath=True)
+@kernel(inline="always", fastmath=True)
 def bell_integral(u: float) -> float:
     u = min(max(u, np.float32(-1)), np.float32(1))
     v = u * u
@@ -22,13 +23,13 @@ def bell_integral(u: float) -> float:
     return u * (np.float32(1) + v * (np.float32(-4 / 3) + v * odd))
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def half_extent(fwhm: float, smear: float) -> float:
     """How far from the track the template reaches."""
     return BELL_REACH * fwhm + smear / 2
 
 
-@njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def fill_row_sums(
     values: np.ndarray, usable: np.ndarray, centres: np.ndarray, fwhm: float, smear: float, sums: np.ndarray
 ) -> None:
@@ -53,7 +54,7 @@ def fill_row_sums(
         sums[0, sample], sums[1, sample] = total, weight
 
 
-@njit(cache=True)
+@kernel
 def row_sums(
     values: np.ndarray, usable: np.ndarray, centres: np.ndarray, fwhm: float, smear: float
 ) -> np.ndarray:
@@ -63,13 +64,13 @@ def row_sums(
     return sums
 
 
-@njit(cache=True)
+@kernel
 def spikes_allowed(n_samples: int) -> int:
     """How many samples of a track may be hot pixels or bursts without their counting for it."""
     return 1 if n_samples < 6 else 2 if n_samples < 24 else 3
 
 
-@njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def row_cap(sums: np.ndarray) -> float:
     """The most that one sample may add: a little more than the best sample that can't be a spike."""
     first = second = third = fourth = -1e300
@@ -84,7 +85,7 @@ def row_cap(sums: np.ndarray) -> float:
     return 1.5 * max(reference, 0.0) + 1.5 * math.sqrt(weight)
 
 
-@njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def capped_snr(sums: np.ndarray) -> float:
     """The matched-filter S/N, to which no spike adds more than `row_cap`."""
     cap, total, weight = row_cap(sums), 0.0, 1e-12
@@ -94,7 +95,7 @@ def capped_snr(sums: np.ndarray) -> float:
     return total / math.sqrt(weight)
 
 
-@njit(cache=True)
+@kernel
 def line_centres(n_samples: int, centre: float, shift: float) -> np.ndarray:
     """The channel in each sample of a straight track."""
     centres = np.empty(n_samples)

@@ -4,15 +4,15 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from radioray.detection.fit import SMEARED, STEADY, UNSMEARED
+from radioray.detection.kernel import kernel
 from radioray.detection.template import capped_snr, line_centres, row_cap, row_sums
 from radioray.detection.threshold import gaussian_sigmas, required_sigmas, roughness, track_skew
 
 # A drift must add this much to the squared S/N to be believed: noise does so once in a thousand.
 DRIFT_EVIDENCE = 11.0
-# And it must move the line by this much of its width, for a bright line's shape is never quite the template's.
+# And it must move the line by this much of its width, for no bright line quite fits the template.
 MIN_SHIFT_FWHM = 0.2
 
 # In channels. `centre` is at mid-time, `shift` is from first sample to last and `smear` within a sample.
@@ -23,7 +23,7 @@ TRACK = np.dtype(
 
 
 class Limits(NamedTuple):
-    """What is searched for, in channels, and in what noise. `min_snr` is NaN where `rate` sets the threshold."""
+    """What is sought, in channels, and in what noise. `min_snr` is NaN where `rate` sets the threshold."""
 
     max_shift: float
     max_fwhm: float
@@ -33,7 +33,7 @@ class Limits(NamedTuple):
     correlation: float
 
 
-@njit(cache=True)
+@kernel
 def judge_fits(values: np.ndarray, usable: np.ndarray, fits: np.ndarray, limits: Limits) -> np.ndarray:
     """One `TRACK` for each proposal: the likeliest of its fits, measured against its threshold."""
     tracks = np.zeros(len(fits), TRACK)
@@ -46,12 +46,12 @@ def judge_fits(values: np.ndarray, usable: np.ndarray, fits: np.ndarray, limits:
     return tracks
 
 
-@njit(cache=True)
+@kernel
 def _smear(fit: np.void, way: int, n_samples: int) -> float:
     return abs(fit["shift"]) / max(n_samples - 1, 1) * (way == SMEARED)
 
 
-@njit(cache=True)
+@kernel
 def _likeliest(fits: np.ndarray, n_samples: int, limits: Limits) -> int:
     evidence = np.empty(2)
     for way in (SMEARED, UNSMEARED):
@@ -67,10 +67,10 @@ def _likeliest(fits: np.ndarray, n_samples: int, limits: Limits) -> int:
         moving.snr**2 - steady.snr**2 < DRIFT_EVIDENCE or abs(moving.shift) < MIN_SHIFT_FWHM * moving.fwhm
     )
     # Near the threshold, a track that drifts only a little may be worth more than its steady twin.
-    return STEADY if unmoved and steady.snr > 0.9 * moving.snr else way
+    return STEADY if unmoved and steady.snr > max(0.9 * moving.snr, 0) else way
 
 
-@njit(cache=True)
+@kernel
 def _measure(values: np.ndarray, usable: np.ndarray, track: np.void, limits: Limits) -> None:
     shift, fwhm, smear = track["shift"], track["fwhm"], track["smear"]
     sums = row_sums(values, usable, line_centres(len(values), track["centre"], shift), fwhm, smear)
@@ -89,7 +89,7 @@ def _measure(values: np.ndarray, usable: np.ndarray, track: np.void, limits: Lim
     track["shift_error"] = math.sqrt(12 / roughness(fwhm, smear)) / max(snr, 1.0) * len(values) / n_seen
 
 
-@njit(cache=True)
+@kernel
 def _varying_snr(sums: np.ndarray) -> float:
     """The S/N of a filter that also matches the signal's rise and fall; 0 unless those are beyond doubt."""
     seen = sums[1] > 0.01 * sums[1].max()

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 import radioray
-from radioray.synthesis.noise import degrees_of_freedom, gbt_geometry, gbt_noise, noise_std, apply_filterbank
+from radioray.synthesis.noise import apply_filterbank, degrees_of_freedom, gbt_geometry, gbt_noise, noise_std
 from radioray.synthesis.signals import Tone, add_tone
 
 SPACING = 2048
@@ -16,7 +16,7 @@ def frame_of(pixels, geometry):
 
 
 def scene(geometry, rng, tones, **level):
-    """Noise and `tones`, through the filterbank if the geometry has one. Levels are one number or one a tone."""
+    """Noise and `tones`, through the filterbank if the geometry has one. Levels broadcast over tones."""
     pixels = gbt_noise(dataclasses.replace(geometry, nfpc=None), rng)
     ((name, levels),) = level.items()
     sigma = noise_std(degrees_of_freedom(geometry))
@@ -66,3 +66,32 @@ def crowd(n_pairs, rng, **settings):
     frame = scene(geometry, rng, drifters + steady, strength=np.repeat([80, 3000], n_pairs))
     found = matches(radioray.detect(frame, **settings), drifters + steady, geometry)
     return found[:n_pairs].any(1).mean(), found[n_pairs:].any(1).mean(), found.shape[1] - found.any(1).sum()
+
+
+def estimates(snr, drift_hz_s, width_hz, n_tones, rng, **settings):
+    """The medians of measured over true S/N, and width."""
+    geometry = gbt_geometry(SPACING * n_tones)
+    tones = spaced_tones(geometry, rng, np.full(n_tones, drift_hz_s), width_hz)
+    hits = radioray.detect(scene(geometry, rng, tones, snr=snr), **settings)
+    hits = hits.filter(matches(hits, tones, geometry).any(0))
+    return np.median(hits["snr"]) / snr, np.median(hits["width_hz"]) / (width_hz or np.nan)
+
+
+def paper_errors(snr_db, n_signals, rng, **settings):
+    """Each signal's RMS error in channels, on a setigen frame as in Brzycki et al.; inf if missed."""
+    import setigen
+
+    df, dt = 1.3969838619232178, 1.4316557653333333
+    frame = setigen.Frame(fchans=1024, tchans=32, df=df, dt=dt, fch1=6e9, seed=int(rng.integers(2**32)))
+    frame.add_noise(1e6, noise_type="chi2")
+    truths = [rng.integers(0, 1024, 2), np.repeat(rng.integers(0, 1024), 2)][:n_signals]
+    for (start, end), level_db in zip(truths, (snr_db, 25), strict=False):
+        frame.add_signal(
+            setigen.constant_path(frame.get_frequency(start), (end - start) * df / (32 * dt)),
+            frame.get_intensity(10 ** (level_db / 10)),
+            setigen.gaussian_f_profile(rng.uniform(1, 30)),
+        )
+    hits = radioray.detect(frame, max_drift=32, **settings).sort_by([("snr", "descending")])[:n_signals]
+    starts = (hits["frequency_mhz"].to_numpy() * 1e6 - frame.fs[0]) / df
+    found = np.column_stack([starts, starts + hits["drift_hz_s"].to_numpy() * 32 * dt / df])
+    return [np.sqrt(np.mean((found - truth) ** 2, 1)).min(initial=np.inf) for truth in truths]
