@@ -1,12 +1,24 @@
 """A sweep's settings: one model serves the command line, YAML files and Python."""
 
-from pydantic import BaseModel, ConfigDict, Field
+import os
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 
 class Strict(BaseModel):
     """Base of everything that users write in YAML: frozen, and an unknown key is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_meant(cls, value: Any, info: ValidationInfo) -> Any:
+        """pydantic would take true for 1, and refuse a `Path` for a string."""
+        annotation = cls.model_fields[info.field_name or ""].annotation
+        if isinstance(value, bool) and annotation in (int, float, int | None, float | None):
+            raise ValueError("should be a number")
+        return os.fspath(value) if isinstance(value, os.PathLike) and annotation is str else value
 
 
 class SearchSettings(Strict):

@@ -31,6 +31,8 @@ class Hdf5File:
         except OSError as error:
             if "truncated file" in str(error):
                 raise ValueError(f"is an HDF5 file cut short, at {source.size} bytes") from error
+            if str(error).startswith("Unable to"):  # HDF5's own words, and not a store's.
+                raise ValueError(f"is an HDF5 file that is corrupt or cut short: {error}") from error
             raise
         try:
             _refuse_other_files(self.root)

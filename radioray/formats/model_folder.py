@@ -43,12 +43,24 @@ def save_model(model: StoredModel, folder: str) -> None:
 
 
 def load_model(folder: str) -> StoredModel:
+    name = storage.redact(folder)
     try:
         card = json.loads(storage.read_bytes(f"{folder}/model.json"))
         version, kind, config = card["format_version"], card["kind"], card["config"]
         tensors = safetensors.numpy.load(storage.read_bytes(f"{folder}/weights.safetensors"))
-    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
-        raise UsageError(f"{folder} is not a model folder: {error}") from error
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise UsageError(
+            f"{name} is not a model folder: it needs model.json and weights.safetensors"
+        ) from error
+    except KeyError as error:
+        raise UsageError(f"{name} is not a model folder: it lacks {error}") from error
+    except (OSError, ValueError, TypeError, RecursionError, SafetensorError) as error:
+        raise UsageError(storage.redact(f"{name} is not a model folder: {error}")) from error
     if version != FORMAT_VERSION:
-        raise UsageError(f"{folder} has model format {version}; this radioray reads {FORMAT_VERSION}")
+        raise UsageError(f"{name} has model format {version}; this radioray reads {FORMAT_VERSION}")
+    if not (isinstance(kind, str) and isinstance(config, dict)):
+        raise UsageError(f"{name} is not a model folder: its kind must be text and its config a mapping")
+    # Such a model would score everything NaN, and so report an empty sky.
+    if broken := [key for key, tensor in tensors.items() if np.isnan(tensor).any()]:
+        raise UsageError(f"{name} is a broken model: {broken[0]} holds NaN")
     return StoredModel(kind, config, tensors)

@@ -6,14 +6,16 @@ from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 
-from radioray.errors import InputError
+from radioray.errors import InputError, UsageError
 from radioray.formats.fbh5 import Fbh5File
 from radioray.formats.filterbank import Filterbank
 from radioray.formats.hdf5 import Hdf5File, is_hdf5
 from radioray.formats.sigproc import SigprocFile
 from radioray.formats.sigproc_header import MAGIC, MAX_HEADER_BYTES
 from radioray.formats.source import open_source, read_range
+from radioray.formats.storage import redact
 from radioray.formats.uvh5 import Visibilities
+from radioray.geometry import Geometry
 from radioray.spectrogram import Spectrogram
 from radioray.tiling import Window
 
@@ -33,22 +35,41 @@ class Observation:
 
     def read(self, window: Window | None = None, product: str = "") -> np.ndarray:
         """A new [time, channel] array: float32 total power, or complex64 with NaN where flagged before."""
-        geometry = self.products[product]
+        window = self._checked(window, product)
+        with input_errors(self.url):
+            return self._file.read(window, product)
+
+    def read_with_flags(
+        self, window: Window | None = None, product: str = ""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels as stored, flagged or not, and the file's own flags. A filterbank has none."""
+        if isinstance(self._file, Filterbank):
+            pixels = self.read(window, product)
+            return pixels, np.zeros(pixels.shape, bool)
+        window = self._checked(window, product)
+        with input_errors(self.url):
+            return self._file.read_with_flags(window, product)
+
+    def spectrogram(self, window: Window | None = None, product: str = "") -> Spectrogram:
+        window = self._checked(window, product)
+        pixels = self.read(window, product)
+        return Spectrogram.cut_from(self.products[product], window.time_start, window.channel_start, pixels)
+
+    def geometry(self, product: str = "") -> Geometry:
+        if product not in self.products:
+            first = next(iter(self.products))
+            raise UsageError(redact(f"{self.url} has no product {product!r}; its first is {first!r}"))
+        return self.products[product]
+
+    def _checked(self, window: Window | None, product: str) -> Window:
+        geometry = self.geometry(product)
         window = window or Window.whole(geometry)
         if not (
             0 <= window.time_start < window.time_stop <= geometry.n_samples
             and 0 <= window.channel_start < window.channel_stop <= geometry.n_channels
         ):
-            raise IndexError(f"{window} is empty or lies outside {self.url}")
-        with input_errors(self.url):
-            return self._file.read(window, product)
-
-    def spectrogram(self, window: Window | None = None, product: str = "") -> Spectrogram:
-        geometry = self.products[product]
-        window = window or Window.whole(geometry)
-        return Spectrogram.cut_from(
-            geometry, window.time_start, window.channel_start, self.read(window, product)
-        )
+            raise IndexError(redact(f"{window} is empty or lies outside {self.url}"))
+        return window
 
 
 @contextmanager
@@ -68,7 +89,7 @@ def input_errors(url: str) -> Iterator[None]:
         yield
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise InputError(f"{url}: {' '.join(cause.split())}") from error
+        raise InputError(redact(f"{url}: {' '.join(cause.split())}")) from error
 
 
 def _open(url: str, opened: ExitStack) -> Filterbank | Visibilities:

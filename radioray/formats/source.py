@@ -56,7 +56,9 @@ class RemoteSource:
         try:
             info = self._store.info(self._path)
         except FileNotFoundError as error:
-            raise _missing(self._path) from error
+            raise self._why_missing() from error
+        except PermissionError as error:
+            raise PermissionError(f"access is refused: check the credentials ({error})") from error
         if info["type"] == "directory":
             raise ValueError(_FOLDER)
         if info["size"] is None:
@@ -87,6 +89,12 @@ class RemoteSource:
 
     def close(self) -> None:
         """fsspec keeps the connection for the next file."""
+
+    def _why_missing(self) -> FileNotFoundError:
+        bucket = self._path.partition("/")[0]
+        if hasattr(self._store, "split_path") and not self._store.exists(bucket):
+            return FileNotFoundError(f"there is no bucket {bucket}")
+        return _missing(self._path)
 
 
 Source = LocalSource | RemoteSource

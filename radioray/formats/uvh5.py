@@ -55,16 +55,23 @@ class Visibilities:
             [name for row in names[first : first + self._batch_baselines] for name in row]
             for first in range(0, len(names), self._batch_baselines)
         ]
-        self._kept: dict[int, np.ndarray] = {}
+        self._kept: dict[int, tuple[np.ndarray, ...]] = {}
 
     def read(self, window: Window, product: str) -> np.ndarray:
+        pixels, flags = self.read_with_flags(window, product)
+        pixels[flags] = complex(np.nan, np.nan)
+        return pixels
+
+    def read_with_flags(self, window: Window, product: str) -> tuple[np.ndarray, np.ndarray]:
         baseline, polarization = self._index[product]
         times, channels = window.within(Window.whole(self.products[product]))
         if len(self._rows[baseline]) * self._row_pixels > BATCH_PIXELS[1]:
-            return self._read_rows(self._rows[baseline][times], channels)[polarization]
+            pixels, flags = self._read_rows(self._rows[baseline][times], channels)
+            return pixels[polarization], flags[polarization]
         if baseline not in self._kept:
             self._keep_batch(baseline - baseline % self._batch_baselines)
-        return self._kept[baseline][polarization, times, channels].copy()
+        pixels, flags = (kept[polarization, times, channels].copy() for kept in self._kept[baseline])
+        return pixels, flags
 
     @property
     def _row_pixels(self) -> int:
@@ -127,25 +134,26 @@ class Visibilities:
     def _keep_batch(self, first: int) -> None:
         self._kept = {}
         rows = self._rows[first : first + self._batch_baselines]
-        pixels = self._read_rows(np.concatenate(rows), slice(0, self._n_channels))
-        self._kept = dict(
-            enumerate(np.split(pixels, np.cumsum([len(r) for r in rows[:-1]], dtype=int), 1), first)
-        )
+        edges = np.cumsum([len(part) for part in rows])[:-1]
+        arrays = self._read_rows(np.concatenate(rows), slice(0, self._n_channels))
+        self._kept = dict(enumerate(zip(*(np.split(a, edges, axis=1) for a in arrays), strict=True), first))
 
-    def _read_rows(self, rows: np.ndarray, channels: slice) -> np.ndarray:
-        """complex64 [polarization, row, channel], NaN where flagged."""
-        out = np.empty((self._n_polarizations, len(rows), channels.stop - channels.start), np.complex64)
+    def _read_rows(self, rows: np.ndarray, channels: slice) -> tuple[np.ndarray, np.ndarray]:
+        """complex64 pixels and their flags, each [polarization, row, channel]."""
+        shape = self._n_polarizations, len(rows), channels.stop - channels.start
+        pixels, flags = np.empty(shape, np.complex64), np.zeros(shape, bool)
         order = np.argsort(rows)
+        spare_axis = [slice(0, 1)] * (len(self._data.shape) - 3)
         for span in self._spans(rows[order]):
             wanted = rows[order[span]]
             first, stop = int(wanted[0]), int(wanted[-1]) + 1
-            spare_axis = [slice(0, 1)] * (len(self._data.shape) - 3)
             box = (slice(first, stop), *spare_axis, channels, slice(0, self._n_polarizations))
-            pixels = _complex(self._data.read(box)[wanted - first])
-            if self._flags:
-                pixels[self._flags.read(box)[wanted - first] != 0] = complex(np.nan, np.nan)
-            out[:, order[span]] = pixels.reshape(len(wanted), -1, self._n_polarizations).transpose(2, 0, 1)
-        return out
+            for stored, out in ((self._data, pixels), (self._flags, flags)):
+                if stored:
+                    values = stored.read(box).reshape(stop - first, shape[2], shape[0])
+                    values = values[wanted - first] if len(wanted) < len(values) else values
+                    out[:, order[span]] = _joined(values).transpose(2, 0, 1)
+        return pixels, flags
 
     def _spans(self, rows: np.ndarray) -> Iterator[slice]:
         """Splits ascending rows into runs of bounded size, across which no chunk is skipped or shared."""
@@ -165,10 +173,10 @@ def _rows_of_baselines(antennas: np.ndarray, times_jd: np.ndarray) -> list[np.nd
     return sorted(np.split(order, changes), key=lambda rows: rows[0])
 
 
-def _complex(stored: np.ndarray) -> np.ndarray:
-    if stored.dtype.kind == "c":
-        with np.errstate(over="ignore"):
-            return stored.astype(np.complex64, copy=False)
+def _joined(stored: np.ndarray) -> np.ndarray:
+    """A correlator's pairs of integers as complex numbers; anything else as it is."""
+    if not stored.dtype.names:
+        return stored
     return stored.astype([("r", np.float32), ("i", np.float32)]).view(np.complex64)
 
 
