@@ -1,6 +1,6 @@
 """Private network namespaces, in which Ray and servers can reach nothing but each other.
 
-Import the `network` fixture, then `network.radioray("sweep", ...)`, `network.python(code)` or `network.run(...)`.
+With the `network` fixture: `network.radioray("sweep", ...)`, `network.python(code)` or `network.run(...)`.
 """
 
 import contextlib

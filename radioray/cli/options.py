@@ -1,10 +1,48 @@
-"""Options that several commands share."""
+"""Options that several commands share. Where one is None, the default is that of the settings."""
 
 from typing import Annotated
 
 import typer
 
 Address = Annotated[
-    str | None, typer.Option(help="The Ray cluster to use.", show_default="RAY_ADDRESS, else an embedded Ray")
+    str | None,
+    typer.Option(
+        metavar="HOST:PORT", help="The Ray cluster to use.", show_default="RAY_ADDRESS, else an embedded Ray"
+    ),
 ]
 Cpus = Annotated[int | None, typer.Option(min=1, help="The most cores to use.", show_default="all")]
+Inputs = Annotated[
+    list[str],
+    typer.Argument(metavar="INPUT...", help="Files, folders, globs, URLs such as s3://..., or @list.txt."),
+]
+MaxDrift = Annotated[
+    float | None, typer.Option(metavar="HZ_S", help="Largest drift, of either sign.", show_default="4")
+]
+MinSnr = Annotated[
+    float | None,
+    typer.Option(metavar="SNR", help="Lowest S/N of a hit.", show_default="set by the false-alarm rate"),
+]
+Detector = Annotated[
+    str | None,
+    typer.Option(
+        metavar="MODEL", help="cascade, dedoppler, none, or a model folder.", show_default="cascade"
+    ),
+]
+Flagger = Annotated[
+    str | None, typer.Option(metavar="MODEL", help="lsm, none, or a model folder.", show_default="lsm")
+]
+ShardChannels = Annotated[
+    int | None,
+    typer.Option(
+        min=1, help="Channels in a shard, rounded up to whole tiles.", show_default="by the file's shape"
+    ),
+]
+Device = Annotated[
+    str | None,
+    typer.Option(
+        metavar="auto|cpu|cuda", help="Where the models run.", show_default="auto: GPUs if Ray has any"
+    ),
+]
+Config = Annotated[
+    str | None, typer.Option(metavar="FILE", help="YAML with any of these settings; options override it.")
+]

@@ -1,5 +1,149 @@
 """The commands demo, sweep, inspect, status and submit."""
 
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any
+
 import typer
 
+from radioray.cli import options
+from radioray.errors import InputError, UsageError
+
 app = typer.Typer()
+
+Out = Annotated[str, typer.Option(metavar="RUN", help="Folder or URL for the tables. Run again to resume.")]
+
+
+@app.command()
+def demo(out: Out = "runs/demo", address: options.Address = None, cpus: options.Cpus = None) -> None:
+    """Make a small cadence with known signals, sweep it, and show what was found."""
+    from radioray.cli import summaries
+    from radioray.jobs.demo import run_demo
+    from radioray.jobs.sweep_settings import SweepSettings
+
+    print("Sweeping six scans with known signals. The first run compiles its kernels, which takes a minute.")
+    summaries.print_demo(run_demo(out, SweepSettings(address=address, cpus=cpus)))
+
+
+@app.command()
+def sweep(
+    inputs: options.Inputs,
+    out: Out,
+    max_drift: options.MaxDrift = None,
+    min_snr: options.MinSnr = None,
+    detector: options.Detector = None,
+    flagger: options.Flagger = None,
+    address: options.Address = None,
+    cpus: options.Cpus = None,
+    shard_channels: options.ShardChannels = None,
+    device: options.Device = None,
+    config: options.Config = None,
+) -> None:
+    """Search observations for signals and flag their interference, into Parquet tables."""
+    from radioray.cli import summaries
+    from radioray.cli.progress_bar import progress_bar
+    from radioray.jobs.sweep import run_sweep
+    from radioray.jobs.sweep_settings import SweepSettings
+
+    search = {"max_drift": max_drift, "min_snr": min_snr, "detector": detector, "flagger": flagger}
+    how = {"address": address, "cpus": cpus, "shard_channels": shard_channels, "device": device}
+    settings = SweepSettings.chosen(config, search | how)
+    try:
+        with progress_bar() as watcher:
+            ledger = run_sweep(inputs, out, settings, watcher)
+    except InputError as error:
+        raise InputError(f"{error}\nWhat was done is kept: run the same command again to resume.") from None
+    except KeyboardInterrupt:
+        print("Stopped. Run the same command again to resume.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    summaries.print_sweep(ledger)
+    raise typer.Exit(1 if ledger.failures else 0)
+
+
+@app.command()
+def inspect(
+    inputs: options.Inputs,
+    max_drift: options.MaxDrift = None,
+    detector: options.Detector = None,
+    flagger: options.Flagger = None,
+    shard_channels: options.ShardChannels = None,
+    config: options.Config = None,
+) -> None:
+    """Show each file's header, shape, drift resolution and shards, or why it can't be read."""
+    from radioray.cli import summaries
+    from radioray.jobs.inspection import inspect_inputs
+    from radioray.jobs.sweep_settings import SweepSettings
+
+    given = {
+        "max_drift": max_drift,
+        "detector": detector,
+        "flagger": flagger,
+        "shard_channels": shard_channels,
+    }
+    status = 0
+    for found in inspect_inputs(inputs, SweepSettings.chosen(config, given)):
+        if isinstance(found, InputError):
+            summaries.print_error(str(found))
+            status = 1
+        else:
+            summaries.print_inspection(found)
+    raise typer.Exit(status)
+
+
+@app.command()
+def status(run: Annotated[str, typer.Argument(help="The folder or URL of a sweep.")]) -> None:
+    """Show the progress, rate and failures of a running or ended sweep."""
+    from radioray.cli import summaries
+    from radioray.jobs.status import run_status
+
+    summaries.print_status(run_status(run))
+
+
+@app.command()
+def submit(
+    context: typer.Context,
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="Any other radioray command.")
+    ],
+    address: Annotated[
+        str,
+        typer.Option(metavar="URL", envvar="RAY_ADDRESS", help="The cluster's dashboard: http://HOST:8265."),
+    ],
+) -> None:
+    """Run a command as a Ray job, with its recipe, lists and models, and follow its log."""
+    from radioray.jobs.luggage import Luggage
+    from radioray.jobs.submit import connect, follow_job, start_job
+
+    with tempfile.TemporaryDirectory() as folder:
+        luggage = Luggage(folder)
+        arguments = list(_rewritten(context, command[command[0] == "radioray" :], luggage.packed))
+        client = connect(address)
+        job_id = start_job(client, arguments, luggage)
+    print(f"Submitted the job {job_id}", flush=True)
+    try:
+        raise typer.Exit(follow_job(client, job_id, lambda text: print(text, end="", flush=True)))
+    except KeyboardInterrupt:
+        print(f"The job goes on. To end it: ray job stop --address {address} {job_id}", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
+def _rewritten(context: Any, words: list[str], packed: Callable[[str, str], str]) -> Iterator[str]:
+    """A command, checked by its own parser, with each value as `packed` gives it."""
+    root = context.find_root()
+    command = root.command.get_command(root, words[0]) if words and words[0] != "submit" else None
+    if command is None:
+        raise UsageError(f"submit needs a radioray command after --, not {' '.join(words[:1])!r}")
+    values = command.make_context(words[0], words[1:], parent=root).params
+    positional = []
+    yield words[0]
+    for parameter in command.params:
+        given = values.get(parameter.name)
+        for value in given if isinstance(given, list | tuple) else [given]:
+            if parameter.param_type_name == "argument":
+                positional.append(packed(parameter.name, value))
+            elif isinstance(value, bool):
+                yield from (parameter.opts if value else parameter.secondary_opts)[:1]
+            elif value is not None:
+                yield f"{parameter.opts[0]}={packed(parameter.name, str(value))}"
+    yield from ("--", *positional)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from os import PathLike, fspath
@@ -12,9 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from radioray.errors import UsageError
-from radioray.formats import storage
+from radioray.formats import run_pixels, storage
+from radioray.formats.model_folder import StoredModel, load_model
 from radioray.formats.tables import FLAGS, HITS, OBSERVATIONS
 from radioray.settings import SearchSettings
+from radioray.spectrogram import Spectrogram
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -51,12 +53,16 @@ class Run:
     @cached_property
     def record(self) -> dict[str, Any]:
         """The settings, the version and the models' hashes. A `UsageError` if the folder is not a run."""
-        name = storage.redact(self.url)
+        name, url = storage.redact(self.url), f"{self.url}/{RECORD}"
         try:
-            record = json.loads(storage.read_bytes(f"{self.url}/{RECORD}"))
+            record = json.loads(
+                storage.patiently(lambda: storage.read_bytes(url), url, storage.FIRST_PATIENCE_S)
+            )
             version, _ = record["format_version"], record["settings"]
         except (FileNotFoundError, NotADirectoryError):
             raise UsageError(f"{name} is not a run: it has no {RECORD}") from None
+        except storage.StoreError as error:
+            raise UsageError(str(error)) from None
         except Exception as error:  # Each store has errors of its own.
             raise UsageError(storage.redact(f"{name}/{RECORD} can't be read as a run: {error}")) from error
         if version != FORMAT_VERSION:
@@ -66,6 +72,10 @@ class Run:
     @property
     def settings(self) -> SearchSettings:
         return SearchSettings(**self.record["settings"])
+
+    def model(self, role: str) -> StoredModel | None:
+        """The run's own copy of its "detector" or "flagger", if that has weights."""
+        return load_model(f"{self.url}/models/{role}") if self.record["models"][role] else None
 
     @property
     def hits(self) -> pa.Table:
@@ -84,6 +94,10 @@ class Run:
 
     def flags_of(self, observation: str) -> pa.Table:
         return self._rows_of("flags", observation)
+
+    def pixels(self, hit: Mapping[str, Any] | pa.Table, margin_channels: int | None = None) -> Spectrogram:
+        """The pixels around a row of `hits`, read from its observation."""
+        return run_pixels.hit_pixels(hit, margin_channels)
 
     def has_table(self, name: str) -> bool:
         return bool(self._files(name))

@@ -19,7 +19,9 @@ Result = TypeVar("Result")
 
 # Long enough for a server to restart or fail over. After that the sweep stops, and can be resumed.
 PATIENCE_S = 120.0
-LONGEST_PAUSE_S = 8.0
+# A store that has not answered yet is more likely misspelt than restarting.
+FIRST_PATIENCE_S = 15.0
+LONGEST_PAUSE_S = 4.0
 # Enough small requests at once to hide an object store's latency.
 CONCURRENT_REQUESTS = 16
 
@@ -37,7 +39,7 @@ _BUSY_ERRNOS = {errno.EBUSY, getattr(errno, "EREMOTEIO", errno.EIO)}
 
 _USER_AND_PASSWORD = re.compile(r"(?<=://)[^/\s:@]*:[^\s@]*@")
 _SECRET_PARAMETER = re.compile(
-    r"([?&][\w-]*(?:sig|token|key|credential|secret|passw|auth)[\w-]*=)[^&\s'\"]*", re.I
+    r"([?&][\w-]*(?:sig|token|(?:access|api).?key|credential|secret|passw|auth)[\w-]*=)[^&\s'\"]*", re.I
 )
 
 
@@ -62,8 +64,10 @@ def absolute(url: str) -> str:
 
 
 def redact(text: str) -> str:
-    """Text without the passwords and signatures that URLs in it carry."""
-    return _SECRET_PARAMETER.sub(r"\1...", _USER_AND_PASSWORD.sub("", text))
+    """Text fit to be stored: without the passwords and signatures that URLs in it carry, and valid UTF-8."""
+    if "://" in text:
+        text = _SECRET_PARAMETER.sub(r"\1...", _USER_AND_PASSWORD.sub("", text))
+    return text.encode(errors="backslashreplace").decode()
 
 
 def exists(url: str) -> bool:
@@ -107,15 +111,21 @@ def write_atomic(url: str, content: bytes, scratch: str | None = None) -> None:
 def write_once(url: str, content: bytes) -> None:
     """Write a whole file unless it exists. Of two writers at one moment, exactly one succeeds."""
     store, path = locate(url)
-    with contextlib.suppress(FileExistsError):
-        if not isinstance(store, LocalFileSystem):
-            store.pipe_file(path, content, mode="create")
+    try:
+        if not exists(url):
+            _create(store, path, content)
+    except OSError:
+        if not exists(url):
+            raise
+
+
+def _create(store: AbstractFileSystem, path: str, content: bytes) -> None:
+    if isinstance(store, LocalFileSystem):
+        # exFAT, as on most portable disks, has no hard links.
+        with _partial_file(os.path.dirname(path), content) as partial, contextlib.suppress(PermissionError):
+            os.link(partial, path)
             return
-        with _partial_file(os.path.dirname(path), content) as partial:
-            try:
-                os.link(partial, path)
-            except PermissionError:  # exFAT, as on most portable disks, has no hard links.
-                store.pipe_file(path, content, mode="create")
+    store.pipe_file(path, content, mode="create")
 
 
 @contextlib.contextmanager

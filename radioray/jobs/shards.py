@@ -1,0 +1,167 @@
+"""How an observation is cut into shards, and a shard into reads. A tile lies where its first pixel does."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from radioray.formats.reader import Observation
+from radioray.geometry import Geometry
+from radioray.models import Detector, Flagger
+from radioray.tiling import Tile, Tiling, Window
+
+# A block is read at once and serves both models. This is one coarse channel of the GBT's usual product.
+BLOCK_PIXELS = 2**24
+# With margins, or to take whole chunks, a read may grow to this. Two such reads and a model's work on a tile
+# fit in 1.5 GiB.
+MOST_READ_PIXELS = 3 * 2**24
+# Enough for reading to overlap computing, and for Ray's 20 ms a task not to count.
+BLOCKS_PER_SHARD = 4
+
+Shape = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A window of a filterbank, or whole products of a UVH5 file."""
+
+    products: Sequence[str]
+    window: Window | None = None
+
+
+@dataclass(frozen=True)
+class Read:
+    """The pixels to fetch, and the detector's and the flagger's tiles in them."""
+
+    product: str
+    window: Window
+    to_search: list[Tile]
+    to_flag: list[Tile]
+
+
+class Layout:
+    """The shards of an open observation, row by row. It follows from the header and the settings alone."""
+
+    def __init__(
+        self,
+        observation: Observation,
+        detector: Detector | None,
+        flagger: Flagger | None,
+        shard_channels: int | None = None,
+    ) -> None:
+        self._observation, self._flagger = observation, flagger
+        self.is_filterbank = observation.format != "uvh5"
+        self.geometry = next(iter(observation.products.values()))
+        self.n_pixels = sum(Window.whole(geometry).n_pixels for geometry in observation.products.values())
+        self._search = detector.tiling(self.geometry) if detector and self.is_filterbank else None
+        self.is_searched = self._search is not None
+        self.notes = [
+            *observation.notes,
+            *([self._why_unsearched()] if detector and not self._search else []),
+        ]
+        self.shape = self._shard_shape(shard_channels)
+        self.n_columns = _count(self.geometry.n_channels, self.shape[1]) if self.is_filterbank else 1
+        n_rows = _count(self.geometry.n_samples, self.shape[0])
+        self.n_shards = n_rows * self.n_columns if self.is_filterbank else len(observation.batches)
+
+    @property
+    def name(self) -> str:
+        """Shards staged under one name can be put together."""
+        facts = (self.n_pixels, self.n_shards, self.shape, self._tilings(self.geometry))
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:8]
+
+    def shard(self, index: int) -> Shard:
+        if not self.is_filterbank:
+            return Shard(self._observation.batches[index])
+        row, column = divmod(index, self.n_columns)
+        whole = Window.whole(self.geometry)
+        return Shard([""], _cell(whole, row * self.shape[0], column * self.shape[1], self.shape))
+
+    def shard_pixels(self, index: int) -> int:
+        shard, products = self.shard(index), self._observation.products
+        return sum((shard.window or Window.whole(products[product])).n_pixels for product in shard.products)
+
+    def reads(self, index: int) -> Iterator[Read]:
+        shard = self.shard(index)
+        for product in shard.products:
+            geometry = self._observation.products[product]
+            tilings = self._tilings(geometry)
+            for block in _cells(shard.window or Window.whole(geometry), self._block_shape(geometry)):
+                to_search, to_flag = (list(each.tiles(geometry, block)) if each else [] for each in tilings)
+                yield from _grouped(product, to_search, to_flag)
+
+    def _tilings(self, geometry: Geometry) -> tuple[Tiling | None, Tiling | None]:
+        return self._search, self._flagger.tiling(geometry) if self._flagger else None
+
+    def _tile_shape(self, geometry: Geometry) -> Shape:
+        """Holds a tile of each model."""
+        tilings = [tiling for tiling in self._tilings(geometry) if tiling] or [Tiling(1, 1)]
+        samples, channels = max(t.samples for t in tilings), max(t.channels for t in tilings)
+        return min(samples, geometry.n_samples), min(channels, geometry.n_channels)
+
+    def _block_shape(self, geometry: Geometry) -> Shape:
+        tile = self._tile_shape(geometry)
+        chunk_pixels = tile[0] * _round_up(self._observation.chunk_shape[1], tile[1])
+        fits_chunks = BLOCK_PIXELS < chunk_pixels <= 2 * BLOCK_PIXELS
+        return _grown(tile, (chunk_pixels if fits_chunks else BLOCK_PIXELS) // (tile[0] * tile[1]), geometry)
+
+    def _shard_shape(self, shard_channels: int | None) -> Shape:
+        samples, channels = _grown(self._block_shape(self.geometry), BLOCKS_PER_SHARD, self.geometry)
+        if shard_channels:
+            channels = _round_up(shard_channels, self._tile_shape(self.geometry)[1])
+        return samples, channels
+
+    def _why_unsearched(self) -> str:
+        if not self.is_filterbank:
+            return "the detector was skipped: visibilities are only flagged"
+        width = f"{abs(self.geometry.foff_hz):g} Hz"
+        return f"the detector was skipped: channels of {width} are too wide for any drift to show"
+
+
+def _count(length: int, step: int) -> int:
+    return -(-length // step)
+
+
+def _round_up(length: int, step: int) -> int:
+    return _count(length, step) * step
+
+
+def _grown(shape: Shape, times: int, geometry: Geometry) -> Shape:
+    """Up to `times` of a shape: side by side first, since files store rows, and then one below another."""
+    across = max(min(times, _count(geometry.n_channels, shape[1])), 1)
+    return shape[0] * max(times // across, 1), shape[1] * across
+
+
+def _cell(outer: Window, sample: int, channel: int, shape: Shape) -> Window:
+    return Window(
+        sample, min(sample + shape[0], outer.time_stop), channel, min(channel + shape[1], outer.channel_stop)
+    )
+
+
+def _cells(window: Window, shape: Shape) -> Iterator[Window]:
+    for sample in range(window.time_start, window.time_stop, shape[0]):
+        for channel in range(window.channel_start, window.channel_stop, shape[1]):
+            yield _cell(window, sample, channel, shape)
+
+
+def _around(one: Window, other: Window) -> Window:
+    return Window(
+        min(one.time_start, other.time_start),
+        max(one.time_stop, other.time_stop),
+        min(one.channel_start, other.channel_start),
+        max(one.channel_stop, other.channel_stop),
+    )
+
+
+def _grouped(product: str, to_search: list[Tile], to_flag: list[Tile]) -> Iterator[Read]:
+    """One read for all of a block's tiles, unless their margins make it too large."""
+    read = None
+    for index, tile in enumerate([*to_search, *to_flag]):
+        if read and (window := _around(read.window, tile.read)).n_pixels <= MOST_READ_PIXELS:
+            read = Read(product, window, read.to_search, read.to_flag)
+        else:
+            if read:
+                yield read
+            read = Read(product, tile.read, [], [])
+        (read.to_search if index < len(to_search) else read.to_flag).append(tile)
+    if read:
+        yield read
