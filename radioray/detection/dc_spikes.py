@@ -22,7 +22,9 @@ def is_dc_spike(tracks: np.ndarray, levels: np.ndarray, geometry: Geometry) -> n
     if spike.any():
         channels = tracks["centre"][spike]
         known = _on_index_grid(channels, geometry) | _on_frequency_grid(channels, geometry)
-        spike[spike] = known | _between_roll_offs(channels, known, levels, geometry)
+        spike[spike] = (
+            known | _repeating(channels, geometry) | _between_roll_offs(channels, known, levels, geometry)
+        )
     return spike
 
 
@@ -54,16 +56,16 @@ def _between_roll_offs(
 ) -> np.ndarray:
     """For each middle of a coarse channel that has no known spike, the needle nearest to it."""
     found = np.zeros(len(channels), bool)
-    places, inverse = np.unique(levels["centre"], return_inverse=True)
-    if len(places) < 16:
+    # The places are inexact, so only a needle that fills exactly one channel will do.
+    needles = np.flatnonzero(np.abs(channels - np.rint(channels)) < 0.3)
+    needles = needles[np.argsort(channels[needles])]
+    if known.all() or len(levels) < 16:
         return found
-    level = np.bincount(inverse, levels["snr"]) / np.bincount(inverse)
-    order = np.argsort(channels)
-    for middle, error in _middles(places, level, channels, geometry):
-        near = order[slice(*np.searchsorted(channels, [middle - error, middle + error], sorter=order))]
+    for middle, error in _middles(np.sort(levels, order="centre"), channels[needles], geometry):
+        near = needles[slice(*np.searchsorted(channels[needles], [middle - error, middle + error]))]
         if len(near) and not known[near].any():
             found[near[np.abs(channels[near] - middle).argmin()]] = True
-    return found | _repeating(channels, geometry)
+    return found
 
 
 def _repeating(channels: np.ndarray, geometry: Geometry) -> np.ndarray:
@@ -74,40 +76,45 @@ def _repeating(channels: np.ndarray, geometry: Geometry) -> np.ndarray:
     return counts[phase] >= max(0.75 * (geometry.n_channels // geometry.nfpc), 2)
 
 
-def _middles(
-    places: np.ndarray, level: np.ndarray, needles: np.ndarray, geometry: Geometry
-) -> list[tuple[float, float]]:
+def _middles(levels: np.ndarray, needles: np.ndarray, geometry: Geometry) -> list[tuple[float, float]]:
     """Where the roll-offs put the middles of coarse channels, each with its error."""
-    dips, rolled_ends = _dips(places, level)
-    n = geometry.n_channels
-    if not len(dips):
-        whole = rolled_ends and (geometry.nfpc or n) == n
-        return [((n - 1) / 2, 0.8)] if whole else []
-    if geometry.nfpc:
-        lengths = [float(geometry.nfpc)]
-    elif len(dips) > 1:
-        spacing = np.median(np.diff(dips))
-        lengths = [(dips[-1] - dips[0]) / round((dips[-1] - dips[0]) / spacing)]
-    else:
-        # One roll-off: the coarse channel is at least as long as the band on either side of it.
-        shortest = 0.97 * max(dips[0], n - dips[0])
-        usual = [*KNOWN_LENGTHS, *(2**power for power in range(8, 24)), n / 2]
-        lengths = [length for length in usual if length >= shortest]
-        lengths += [b - a for a in needles[needles < dips[0]][-32:] for b in needles[needles > dips[0]][:32]
-                    if b - a >= shortest and abs((a + b) / 2 - dips[0]) < PLACE_ERROR * (b - a)]  # fmt: skip
-    return [
-        (dips[0] + (k + 0.5) * length, max(PLACE_ERROR * length, (places[1] - places[0]) / 2))
-        for length in lengths
-        for k in range(-int(dips[0] / length) - 1, int((n - dips[0]) / length) + 1)
-    ]
+    places, level = levels["centre"], np.log(levels["snr"])
+    dips, _ = _humps(places, -level)
+    middles, widths = _humps(places, level)
+    length: float | None = geometry.nfpc
+    if length is None and len(dips):
+        length = (
+            2 * np.abs(dips[:, None] - middles).min(0).mean()
+            if len(middles)
+            else _length(dips[0], needles, geometry)
+        )
+    if length and len(dips):
+        # A dip is sharper than a plateau, and the first and last ones also place the cut coarse channels.
+        middles = np.concatenate([dips - length / 2, dips[-1:] + length / 2])
+        widths = np.full(len(middles), length)
+    return list(zip(middles, np.maximum(PLACE_ERROR * widths, places[1] - places[0]), strict=True))
 
 
-def _dips(places: np.ndarray, level: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The channels of the bandpass's dips, and whether it also rolls off at both ends of the file."""
+def _length(dip: float, needles: np.ndarray, geometry: Geometry) -> float | None:
+    """With a single roll-off: the usual length of coarse channel that puts a needle in every middle."""
+    longest_side = max(dip, geometry.n_channels - dip)
+    for length in sorted({*KNOWN_LENGTHS, *(2**power for power in range(8, 24))}):
+        middles = [
+            middle for middle in (dip - length / 2, dip + length / 2) if 0 <= middle < geometry.n_channels
+        ]
+        filled = [np.any(np.abs(needles - middle) < PLACE_ERROR * length / 2) for middle in middles]
+        if length > longest_side and filled and all(filled):
+            return length
+    return None
+
+
+def _humps(places: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The middles and widths of the stretches that stand `MIN_DEPTH` above both their sides."""
     from scipy.signal import find_peaks  # A third of a second to import, and seldom needed.
 
-    depth = -np.log(np.maximum(level, 1e-30))
-    _, peaks = find_peaks(depth, prominence=MIN_DEPTH, width=1)
-    # A dip's two flanks place it far better than its flat floor does.
-    dips = np.interp((peaks["left_ips"] + peaks["right_ips"]) / 2, np.arange(len(places)), places)
-    return dips, bool(min(depth[0], depth[-1]) - np.median(depth) > MIN_DEPTH)
+    _, peaks = find_peaks(heights, prominence=MIN_DEPTH, width=1)
+    # The two flanks place a hump far better than its flat top does.
+    left, right = (
+        np.interp(peaks[side], np.arange(len(places)), places) for side in ("left_ips", "right_ips")
+    )
+    return (left + right) / 2, right - left

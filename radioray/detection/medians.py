@@ -80,7 +80,7 @@ def running_median(values: np.ndarray, reach: int, step: int = 1) -> np.ndarray:
 @kernel(fastmath={"contract"})
 def spread(values: np.ndarray, width: int, n: int) -> np.ndarray:
     """`n` values, linear between the centres of the `width`-long blocks that `values` describe."""
-    fine = np.empty(len(values) * width + width, np.float32)
+    fine = np.empty(max((len(values) + 1) * width, n), np.float32)
     half = width // 2
     fine[:half] = values[0]
     for block in range(len(values)):
@@ -90,4 +90,5 @@ def spread(values: np.ndarray, width: int, n: int) -> np.ndarray:
         part = fine[half + block * width : half + (block + 1) * width]
         for i in range(width):
             part[i] = left + slope * (np.float32(i) + np.float32(0.5))
+    fine[half + len(values) * width :] = values[-1]
     return fine[:n]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from radioray.detection.kernel import kernel
-from radioray.detection.medians import SIGMA_PER_MAD, median, running_median, spread
+from radioray.detection.medians import median, quantile, running_median, spread
 
 # A cell is this many channels of one sample: a signal spoils few of them, and shows in their mean.
 CELL = 16
@@ -15,12 +15,18 @@ MAX_SKEW = 2.0
 
 @kernel
 def measure_noise(
-    pixels: np.ndarray, gains: np.ndarray, level: np.ndarray, scale: np.ndarray, blank: float
+    pixels: np.ndarray,
+    gains: np.ndarray,
+    level: np.ndarray,
+    scale: np.ndarray,
+    blank: float,
+    radiometer: bool,
 ) -> tuple[np.ndarray, np.ndarray, float, float]:
     """Moments of `(pixels / gains - level) / scale`.
 
     Gives the mean and standard deviation in each channel, the skewness, and the correlation of
-    neighbouring channels. Pixels that equal `blank` are missing.
+    neighbouring channels. Pixels that equal `blank` are missing. `radiometer` says that they are powers
+    with no offset, and that `scale` is their level.
     """
     n_channels = pixels.shape[1]
     n_zones = max(n_channels // ZONE_CHANNELS, 1)
@@ -32,7 +38,7 @@ def measure_noise(
     ]
     moments = np.empty((4, n_zones), np.float32)
     for zone in range(n_zones):
-        moments[:, zone] = _quiet_moments(cells[zone])
+        moments[:, zone] = _quiet_moments(cells[zone], radiometer)
     n_drawn = sum([zone.size for zone in cells]) + 1
     # Too high a skewness costs a little sensitivity, and too low a one gives false hits.
     skew = min(max(median(moments[2]), 0.0) + np.sqrt(6 / n_drawn), MAX_SKEW)
@@ -81,15 +87,20 @@ def _draw_cells(
 
 
 @kernel
-def _quiet_moments(cells: np.ndarray) -> np.ndarray:
+def _quiet_moments(cells: np.ndarray, radiometer: bool) -> np.ndarray:
     """Mean, standard deviation, skewness and neighbour correlation, clipping signals out by turns."""
     some = cells.ravel()[:: cells.size // 256 | 1]
-    mean = median(some)
-    # From below the median alone, where signals don't reach. Coarse quantization can make that 0.
-    sigma = SIGMA_PER_MAD * median(np.where(some < mean, mean - some, np.float32(np.nan)))
-    moments = np.array([mean, sigma if sigma > 0 else np.nanstd(cells), 1.0, 0.0])
+    some = some[np.abs(some) < np.inf]
+    if len(some) == 0:
+        return np.full(4, np.nan)
+    # From below, where signals don't reach. Means and not medians, which data of one bit would defeat.
+    mean = some[some <= quantile(some, 0.8)].mean()
+    below = some[some <= mean]
+    moments = np.array([mean, 1.3 * np.sqrt(np.mean((below - mean) ** 2)), 1.0, 0.0])
     for _ in range(3):
-        moments = _clipped_moments(cells, moments[0], moments[1], min(max(moments[2], 0.0), MAX_SKEW))
+        # The skewness of a pure power is twice its relative noise: more than that is the signals' doing.
+        plausible = min(2.4 * moments[1] + 0.05, MAX_SKEW) if radiometer else MAX_SKEW
+        moments = _clipped_moments(cells, moments[0], moments[1], min(max(moments[2], 0.0), plausible))
     return moments
 
 
@@ -97,7 +108,7 @@ def _quiet_moments(cells: np.ndarray) -> np.ndarray:
 def _clipped_moments(cells: np.ndarray, mean: float, sigma: float, skew: float) -> np.ndarray:
     length, n_cells = cells.shape
     centre, inverse = np.float32(mean), np.float32(1 / sigma)
-    pixel_limit, zero = np.float32(4.5 + 3.5 * skew), np.float32(0)
+    pixel_limit, zero = np.float32(4.0 + 3.2 * skew), np.float32(0)
     sums = np.zeros((5, n_cells), np.float32)
     count, first, second, third, lagged = sums[0], sums[1], sums[2], sums[3], sums[4]
     previous = np.zeros(n_cells, np.float32)

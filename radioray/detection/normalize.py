@@ -6,6 +6,7 @@ import numpy as np
 
 from radioray.detection.bandpass import bandpass
 from radioray.detection.bursts import level_bursts
+from radioray.detection.crowding import relieve_crowding
 from radioray.detection.kernel import kernel
 from radioray.detection.medians import median, running_median, spread
 from radioray.detection.noise import measure_noise
@@ -54,10 +55,17 @@ def _normalize(
     level = bandpass(spectrum, _rough_level(spectrum) if is_power else flat, reach)
     level[np.isnan(spectrum)] = np.nan
     scale = np.maximum(level, np.float32(1e-3 * median(level[:: n_channels // 64 | 1]))) if is_power else flat
-    mean, relative, skew, correlation = measure_noise(pixels, gains, level, scale, blank)
+    mean, relative, skew, correlation = measure_noise(
+        pixels, gains, level, scale, blank, is_power and blank == 0
+    )
     level, sigma = level + mean * scale, relative * scale
+    crowded = relieve_crowding(pixels, gains, level, sigma)
+    if crowded > 0.5:
+        # What was measured is the signals' skewness; the radiometer equation gives that of the noise.
+        skew, correlation = min(2 * abs(median(sigma[::64] / level[::64])), skew), 0.0
     values, usable = _standardize(pixels, gains, level, sigma, blank)
-    level_bursts(values, usable)
+    if not crowded:
+        level_bursts(values, usable)
     return values, usable, level, sigma, skew if skew == skew else 0.0, correlation
 
 
@@ -186,4 +194,20 @@ def _standardize(
             fine = (value > lowest) & (value < highest) & (row[channel] != blank)
             out[channel] = value if fine else zero
             good[channel] = fine
+        _mask_flat_runs(row, out, good)
     return values, usable
+
+
+@kernel
+def _mask_flat_runs(row: np.ndarray, values: np.ndarray, usable: np.ndarray) -> None:
+    """A long run of one value was filled in, or is saturated."""
+    stop = 0
+    for probe in range(DEAD_RUN, len(row), DEAD_RUN):
+        if probe >= stop and row[probe] == row[probe - 1] == row[probe - DEAD_RUN]:
+            start, stop = probe, probe
+            while start > 0 and row[start - 1] == row[probe]:
+                start -= 1
+            while stop < len(row) and row[stop] == row[probe]:
+                stop += 1
+            if stop - start >= 4 * DEAD_RUN:
+                values[start:stop], usable[start:stop] = 0, False

@@ -38,17 +38,24 @@ def remove_track(values: np.ndarray, usable: np.ndarray, track: np.void) -> tupl
 
 
 @kernel
-def remove_spikes(values: np.ndarray, usable: np.ndarray, proposal: np.void) -> tuple[int, int]:
-    """Mask the hot pixels and bursts that alone made a proposal, and give the channels changed."""
-    cell = proposal["cell"]
-    centres = line_centres(len(values), proposal["centre"], proposal["shift"])
-    sums = row_sums(values, usable, centres, 3 * cell, 0.0)
-    cap = row_cap(sums)
+def remove_spikes(
+    values: np.ndarray, usable: np.ndarray, centre: float, shift: float, fwhm: float, smear: float
+) -> tuple[int, int]:
+    """Mask the hot pixels and bursts on a track, and give the channels changed."""
+    centres = line_centres(len(values), centre, shift)
+    sums = row_sums(values, usable, centres, fwhm, smear)
+    cap, reach = row_cap(sums), half_extent(fwhm, smear)
     low, high = values.shape[1], 0
     for sample in range(len(values)):
         if sums[0, sample] > max(cap, 4 * math.sqrt(sums[1, sample])):
-            left, right = centres[sample] - 3 * cell, centres[sample] + 3 * cell
-            start, stop = _clear(values[sample], usable[sample], left, right, min(cell, HUMP_FWHM), 0.0, 1)
+            row = values[sample]
+            left, right = centres[sample] - reach, centres[sample] + reach
+            first = max(math.ceil(left), 0)
+            peak = first + row[first : math.floor(right) + 1].argmax()
+            # A lone pixel goes alone, for a signal may pass close by.
+            if row[peak] > 5 + row[max(peak - 2, 0) : peak + 3].sum() - row[peak]:
+                left = right = peak
+            start, stop = _clear(row, usable[sample], left, right, min(reach / 3, HUMP_FWHM), 0.0, 1)
             low, high = min(low, start), max(high, stop)
     return low, high
 

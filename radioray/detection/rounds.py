@@ -50,12 +50,10 @@ def find_tracks(
         taken, beaten = _take(tracks)
         if len(taken):
             yield taken
-        refused = chosen[tracks["excess"] < 0]
-        tried = np.sort(np.append(tried, _keys(refused)))
+        tried = np.sort(np.append(tried, _keys(chosen[tracks["excess"] < 0])))
         again = np.concatenate([waiting, chosen[beaten]])
-        ranges = _remove(
-            values, usable, taken, refused[refused["snr"] > floor + STRONG], again, pyramid.reach
-        )
+        changed = _remove(values, usable, taken, chosen, tracks, floor + STRONG)
+        ranges = _ranges(changed, again, pyramid.reach)
 
 
 def _floors(n_samples: int, limits: Limits) -> tuple[float, float]:
@@ -118,7 +116,7 @@ def _choose(
 @kernel
 def _take(tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The tracks that pass their threshold and overlap no better one, and the indices of those that do."""
-    passing = np.flatnonzero(tracks.excess >= 0)
+    passing = np.flatnonzero((tracks.excess >= 0) & (tracks.spiky == 0))
     spans, rank = np.empty((len(passing), 2), np.int64), np.empty(len(passing))
     for i, track in enumerate(tracks[passing]):
         spans[i] = _span(track.centre, track.shift, half_extent(track.fwhm, track.smear))
@@ -132,13 +130,25 @@ def _remove(
     values: np.ndarray,
     usable: np.ndarray,
     taken: np.ndarray,
-    suspect: np.ndarray,
-    again: np.ndarray,
-    reach: int,
+    chosen: np.ndarray,
+    tracks: np.ndarray,
+    strong: float,
 ) -> np.ndarray:
-    """Take out tracks and spikes, and give the sorted, separate ranges of centres to propose in again."""
+    """Take out the `taken` tracks, and the spikes that made or marred the others; give the channels changed."""
     changed = [remove_track(values, usable, track) for track in taken]
-    changed += [remove_spikes(values, usable, proposal) for proposal in suspect]
+    for i, track in enumerate(tracks):
+        if track.spiky:
+            changed.append(remove_spikes(values, usable, track.centre, track.shift, track.fwhm, track.smear))
+        if track.excess < 0 and chosen[i].snr > strong:
+            changed.append(
+                remove_spikes(values, usable, chosen[i].centre, chosen[i].shift, 3 * chosen[i].cell, 0.0)
+            )
+    return np.array(changed) if changed else np.empty((0, 2), np.int64)
+
+
+@kernel
+def _ranges(changed: np.ndarray, again: np.ndarray, reach: int) -> np.ndarray:
+    """The sorted, separate ranges of centres in which to propose again."""
     spans = [(low - reach, high + reach) for low, high in changed if high > low]
     spans += [_span(proposal.centre, 0.0, 2 * proposal.cell) for proposal in again]
     spans.sort()

@@ -14,11 +14,14 @@ from radioray.detection.threshold import gaussian_sigmas, required_sigmas, rough
 DRIFT_EVIDENCE = 11.0
 # And it must move the line by this much of its width, for no bright line quite fits the template.
 MIN_SHIFT_FWHM = 0.2
+# A steady line of the greatest width needs this much more S/N, for it may be an error in the bandpass.
+BANDPASS_SIGMAS = 12.0
 
 # In channels. `centre` is at mid-time, `shift` is from first sample to last and `smear` within a sample.
-# `excess` is how far the track passes its threshold, in standard deviations.
+# `excess` is how far the track passes its threshold, in standard deviations. `spiky` is 1 if a hot pixel
+# or a burst lies on it.
 TRACK = np.dtype(
-    [(name, "f8") for name in ("centre", "shift", "fwhm", "smear", "snr", "excess", "shift_error")]
+    [(name, "f8") for name in ("centre", "shift", "fwhm", "smear", "snr", "excess", "shift_error", "spiky")]
 )
 
 
@@ -85,6 +88,9 @@ def _measure(values: np.ndarray, usable: np.ndarray, track: np.void, limits: Lim
         )
     else:
         track["excess"] = snr - limits.min_snr
+    if abs(shift) < 2 * fwhm:
+        track["excess"] -= BANDPASS_SIGMAS * (fwhm / limits.max_fwhm) ** 2
+    track["spiky"] = sums[0].max() > 2 * row_cap(sums) + 3 * math.sqrt(sums[1].max())
     track["snr"] = max(snr, _varying_snr(sums) / inflation)
     track["shift_error"] = math.sqrt(12 / roughness(fwhm, smear)) / max(snr, 1.0) * len(values) / n_seen
 

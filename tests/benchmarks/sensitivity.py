@@ -57,7 +57,7 @@ def paper(rng, options):
             errors = np.array([trials.paper_errors(snr_db, n_signals, rng, **settings) for _ in range(400)])
             found = np.isfinite(errors).mean(0).round(3)
             print(
-                f"paper, {n_signals} signal(s), {snr_db:2} dB: median {np.median(errors, 0).round(3)}, found {found}"
+                f"paper, {n_signals} at {snr_db:2} dB: median {np.median(errors, 0).round(3)}, found {found}"
             )
 
 
