@@ -119,7 +119,7 @@ def _walk(folder: str, visited: set[str]) -> Iterator[str]:
 def _remote_files(url: str) -> list[str]:
     try:
         with input_errors(url):
-            return _list_remote(url)
+            return storage.patiently(lambda: _list_remote(url), url, storage.FIRST_PATIENCE_S)
     except InputError:
         return []
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,52 +35,48 @@ def run_digest(observations: pa.Table) -> str:
 def open_swept(url: str, geometry: Geometry) -> Iterator[Observation]:
     """Refuses a file that is no longer the observation that was swept."""
     with open_observation(url) as observation:
-        if observation.products.get("") != geometry:
+        longest = max(product.n_samples for product in observation.products.values())
+        if geometry not in (replace(product, n_samples=longest) for product in observation.products.values()):
             raise InputError(f"{url}: has changed since it was swept; sweep it again")
         yield observation
 
 
-def track_pixels(
-    observation: Observation, frequency_mhz: float, drift_hz_s: float, margin_channels: int
-) -> Spectrogram | None:
-    """All samples of the channels that a straight track crosses, and a margin. None if it misses the band."""
-    geometry = observation.products[""]
-    start = geometry.channel_at(frequency_mhz)
-    ends = start + drift_hz_s / geometry.unit_drift_hz_s * np.array([-0.5, geometry.n_samples - 0.5])
-    low = max(round(ends.min()) - margin_channels, 0)
-    high = min(round(ends.max()) + margin_channels + 1, geometry.n_channels)
-    return observation.spectrogram(Window(0, geometry.n_samples, low, high)) if low < high else None
-
-
 def hit_pixels(hit: Mapping[str, Any] | pa.Table, margin_channels: int | None = None) -> Spectrogram:
-    """The pixels around a row of `hits`: a dict, a pandas row, or a table of one row."""
+    """All samples of the channels that a hit crosses, and a margin.
+
+    `hit` is a row of `hits`: a dict, a pandas row, or a table of one row.
+    """
     row = one_row(hit)
     with open_observation(row["observation"]) as observation:
+        geometry = observation.geometry()
         if margin_channels is None:
-            margin_channels = MARGIN_CHANNELS + round(
-                3 * row["width_hz"] / abs(observation.products[""].foff_hz)
-            )
-        pixels = track_pixels(observation, row["frequency_mhz"], row["drift_hz_s"], margin_channels)
-    if pixels is None:
-        raise InputError(f"{row['observation']}: does not cover {row['frequency_mhz']} MHz")
-    return pixels
+            margin_channels = MARGIN_CHANNELS + round(3 * row["width_hz"] / abs(geometry.foff_hz))
+        shifts = row["drift_hz_s"] / geometry.unit_drift_hz_s * np.array([-0.5, geometry.n_samples - 0.5])
+        ends = geometry.channel_at(row["frequency_mhz"]) + shifts
+        low = max(round(ends.min()) - margin_channels, 0)
+        high = min(round(ends.max()) + margin_channels + 1, geometry.n_channels)
+        if low >= high:
+            raise InputError(f"{row['observation']}: does not cover {row['frequency_mhz']} MHz")
+        return observation.spectrogram(Window(0, geometry.n_samples, low, high))
 
 
 def flag_mask(
     row: Mapping[str, Any], flags: pa.Table, product: str = "", window: Window | None = None
 ) -> np.ndarray:
     """bool[time, channel], in the file's order, from an observation's row and its flags."""
-    from radioray.flagging.rectangles import rectangles_to_mask  # Numba is slow to import.
-
     if row["status"] != "done":
         raise InputError(row["error"])
+    geometry = geometry_of(row)
     if row["format"] == "uvh5" or product:
-        with open_observation(row["observation"]) as observation:
+        with open_swept(row["observation"], geometry) as observation:
             geometry = observation.geometry(product)
-    else:
-        geometry = geometry_of(row)
-    of_product = flags.filter(pc.equal(flags["product"], product))
-    return rectangles_to_mask(of_product, window or Window.whole(geometry))
+    return paint_flags(flags.filter(pc.equal(flags["product"], product)), window or Window.whole(geometry))
+
+
+def paint_flags(flags: pa.Table, window: Window) -> np.ndarray:
+    from radioray.flagging.rectangles import rectangles_to_mask  # Numba is slow to import.
+
+    return rectangles_to_mask(flags, window)
 
 
 def one_row(row: Mapping[str, Any] | pa.Table) -> Mapping[str, Any]:

@@ -44,7 +44,7 @@ class Visibilities:
         self.chunk_shape = (1, self._n_channels)
         times_jd = self._column("time_array", n_rows)
         antennas = np.stack([self._column(f"ant_{end}_array", n_rows) for end in (1, 2)]).astype(np.int64)
-        self._rows = _rows_of_baselines(antennas, times_jd)
+        self._rows = rows_of_baselines(antennas, times_jd)
         codes = self._column("polarization_array", self._n_polarizations).astype(int).tolist()
         names = [[product_name(*antennas[:, rows[0]], code) for code in codes] for rows in self._rows]
         self._index = {name: (b, p) for b, row in enumerate(names) for p, name in enumerate(row)}
@@ -166,7 +166,7 @@ class Visibilities:
         return map(slice, edges[:-1], edges[1:])
 
 
-def _rows_of_baselines(antennas: np.ndarray, times_jd: np.ndarray) -> list[np.ndarray]:
+def rows_of_baselines(antennas: np.ndarray, times_jd: np.ndarray) -> list[np.ndarray]:
     """Each baseline's rows in order of time, with the baselines in the order that the file first has them."""
     order = np.lexsort((times_jd, *antennas))
     changes = np.flatnonzero(np.diff(antennas[:, order]).any(axis=0)) + 1

@@ -1,0 +1,146 @@
+"""The report's plots. Each function returns a matplotlib figure, which a notebook shows as it is."""
+
+import io
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from radioray.formats.run import Run
+from radioray.formats.run_pixels import geometry_of
+
+BLUE, ORANGE = "#2166ac", "#e08214"
+# More hits than this are drawn as a density.
+MOST_POINTS = 5000
+FREQUENCY_BINS = 800
+# The frequency axis is no narrower than this, even around a lone hit.
+LEAST_SPAN_MHZ = 1e-4
+
+
+class Plot(Figure):
+    """A figure that needs no pyplot, to be shown or saved."""
+
+    def __init__(self, width_in: float, height_in: float) -> None:
+        super().__init__((width_in, height_in), dpi=100, layout="constrained")
+
+    def png(self) -> bytes:
+        self.savefig(image := io.BytesIO(), format="png", metadata={"Software": None})
+        return image.getvalue()
+
+    _repr_png_ = png
+
+
+def plot_hits(hits: pa.Table) -> Plot:
+    """Drift and S/N against frequency, each with its histogram."""
+    frequency, drift, snr = (hits[name].to_numpy() for name in ("frequency_mhz", "drift_hz_s", "snr"))
+    figure = Plot(11, 5.2)
+    grid = figure.subplots(2, 2, sharex="col", sharey="row", width_ratios=(6, 1))
+    across = _edges(frequency, LEAST_SPAN_MHZ, 400)
+    rows = (drift, _edges(drift, 0.2, 81)), (snr, np.exp(_edges(np.log(np.maximum(snr, 1)), 1, 60)))
+    for (main, side), (values, edges) in zip(grid, rows, strict=True):
+        if len(hits) <= MOST_POINTS:
+            main.scatter(
+                frequency, values, s=22 if len(hits) < 300 else 5, color=BLUE, alpha=0.6, linewidths=0
+            )
+        else:
+            counts = np.histogram2d(values, frequency, (edges, across))[0]
+            main.pcolormesh(across, edges, counts, norm=LogNorm(), cmap="viridis")
+        side.stairs(np.histogram(values, edges)[0], edges, orientation="horizontal", fill=True, color=BLUE)
+        side.set_xscale("symlog", linthresh=1)
+    grid[0, 0].set(ylabel="Drift (Hz/s)")
+    grid[1, 0].set(ylabel="S/N", yscale="log")
+    grid[1, 1].set(xlabel="Hits")
+    _frequency_axis(grid[1, 0])
+    return figure
+
+
+def plot_occupancy(run: Run) -> Plot:
+    """The flagged share of the pixels at each frequency, over all of a run's observations."""
+    edges_mhz, share = flag_occupancy(run.observations.to_pylist(), run.parts("flags"))
+    figure = Plot(11, 2.4)
+    axes = figure.subplots()
+    axes.stairs(np.where(np.isnan(share), 100, 0), edges_mhz, fill=True, color="0.92", label="not observed")
+    axes.stairs(100 * np.nan_to_num(share), edges_mhz, fill=True, color=ORANGE)
+    axes.set(ylabel="Flagged (%)", xlim=edges_mhz[[0, -1]], ylim=(0, max(105 * np.nanmax(share), 1)))
+    if np.isnan(share).any():
+        axes.legend(loc="upper right")
+    _frequency_axis(axes)
+    return figure
+
+
+def flag_occupancy(
+    observations: Iterable[Mapping[str, Any]], flags: Iterable[pa.Table]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Bin edges in MHz, and each bin's flagged share; NaN where nothing was observed."""
+    rows = {row["observation"]: row for row in observations if row["status"] == "done"}
+    ends_mhz = np.array([_bounds_mhz(row, np.array([0, row["n_channels"]])) for row in rows.values()])
+    edges_mhz = np.linspace(ends_mhz.min(), ends_mhz.max(), FREQUENCY_BINS + 1)
+    observed = _spread(*ends_mhz.T, np.array([row["n_pixels"] for row in rows.values()]), edges_mhz)
+    flagged = np.zeros(FREQUENCY_BINS)
+    for part in flags:
+        if len(part) and (row := rows.get(part["observation"][0].as_py())):
+            names = "time_start", "time_stop", "channel_start", "channel_stop"
+            first, last, low, high = (part[name].to_numpy() for name in names)
+            flagged += _spread(
+                _bounds_mhz(row, low), _bounds_mhz(row, high), (last - first) * (high - low), edges_mhz
+            )
+    is_observed = observed > 1e-9 * observed.max()
+    return edges_mhz, np.divide(flagged, observed, np.full(FREQUENCY_BINS, np.nan), where=is_observed).clip(
+        0, 1
+    )
+
+
+def plot_completeness(completeness: pa.Table) -> Plot:
+    """The table that `inject` writes, with its error bars."""
+    labels = {"snr": "Injected S/N", "drift_hz_s": "Drift (Hz/s)", "frequency_mhz": "Frequency (MHz)"}
+    figure = Plot(11, 3.4)
+    rows = completeness.to_pylist()
+    for axes, (by, label) in zip(figure.subplots(1, 3, sharey=True), labels.items(), strict=True):
+        bins = [row for row in rows if row["by"] == by]
+        names = "low", "high", "completeness", "completeness_low", "completeness_high"
+        low, high, share, least, most = (np.array([row[name] for row in bins]) for name in names)
+        middle = np.sqrt(low * high) if by == "snr" else (low + high) / 2
+        errors = np.maximum([share - least, most - share], 0)
+        axes.errorbar(
+            middle, share, errors, fmt="o-" if by == "snr" else "o", color=BLUE, markersize=4, capsize=2
+        )
+        axes.set(xlabel=label, ylim=(-0.03, 1.03))
+        axes.grid(alpha=0.3)
+        if by != "snr" and bins:
+            axes.set_title(f"S/N {bins[0]['least_snr']:.3g} and more", fontsize=10)
+    figure.axes[0].set(ylabel="Share recovered", xscale="log")
+    figure.axes[0].xaxis.set_major_formatter("{x:g}")
+    figure.axes[0].xaxis.set_minor_formatter(lambda snr, _: f"{snr:g}" if f"{snr:.0e}"[0] in "2357" else "")
+    _frequency_axis(figure.axes[2])
+    figure.axes[2].locator_params("x", nbins=4)
+    return figure
+
+
+def _frequency_axis(axes: Any) -> None:
+    axes.set_xlabel("Frequency (MHz)")
+    axes.ticklabel_format(axis="x", useOffset=False, style="plain")
+
+
+def _edges(values: np.ndarray, least_span: float, n_bins: int) -> np.ndarray:
+    low, high = (values.min(), values.max()) if len(values) else (0, 0)
+    half = 0.52 * max(high - low, least_span)
+    return (low + high) / 2 + np.linspace(-half, half, n_bins + 1)
+
+
+def _bounds_mhz(row: Mapping[str, Any], channels: np.ndarray) -> np.ndarray:
+    return geometry_of(row).frequency_mhz(channels - 0.5)
+
+
+def _spread(one_end: np.ndarray, other_end: np.ndarray, amounts: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """What each even bin gets, when every amount lies evenly between its two ends."""
+    n_bins = len(edges) - 1
+    places = np.sort((np.array([one_end, other_end]) - edges[0]) / (edges[1] - edges[0]), axis=0).clip(
+        0, n_bins
+    )
+    density = amounts / np.maximum(places[1] - places[0], 1e-9)
+    steps, (parts, bins) = np.concatenate([density, -density]), np.modf(places.ravel())
+    changes = np.bincount(bins.astype(int), steps * (1 - parts), n_bins + 2)
+    return np.cumsum(changes + np.bincount(bins.astype(int) + 1, steps * parts, n_bins + 2))[:n_bins]
