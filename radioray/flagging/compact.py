@@ -1,6 +1,8 @@
 """The shipped flagger: one small liquid state machine that every channel runs along time."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 from types import ModuleType
 
 import numpy as np
@@ -19,9 +21,10 @@ from radioray.tiling import Tile, Tiling, Window
 # Enough samples to find a transmitter at a fraction of the noise, in a tile that still fits the caches.
 TILE_SAMPLES = 512
 TILE_CHANNELS = 1024
-_POOLED_TILE_PIXELS = 2**25
-_POOLED_TILE_CHANNELS = 2**20
-_LEAST_TILE_CELLS = 128
+_TILING = Tiling(TILE_SAMPLES, TILE_CHANNELS, 2 * BLOCK_SAMPLES, REACH_CHANNELS)
+_POOLED_TILE_PIXELS = 2**25  # 128 MiB
+_POOLED_TILE_CELLS = (64, 2048)
+_DAMAGED_CELLS = 32
 _SURE_LOGIT = 30.0
 
 
@@ -34,26 +37,60 @@ class CompactFlagger:
     def tiling(self, geometry: Geometry) -> Tiling:
         pool = pool_channels(geometry.foff_hz)
         if pool == 1:
-            return Tiling(TILE_SAMPLES, TILE_CHANNELS, 2 * BLOCK_SAMPLES, REACH_CHANNELS)
+            return _TILING
         fitting = 1 << (_POOLED_TILE_PIXELS // min(geometry.n_samples, TILE_SAMPLES)).bit_length() - 1
-        channels = max(
-            min(fitting, _POOLED_TILE_CHANNELS, 2 * TILE_CHANNELS * pool), _LEAST_TILE_CELLS * pool
-        )
-        return Tiling(TILE_SAMPLES, channels, 2 * BLOCK_SAMPLES, REACH_CHANNELS * pool)
+        channels = max(min(fitting, _POOLED_TILE_CELLS[1] * pool), _POOLED_TILE_CELLS[0] * pool)
+        return replace(_TILING, channels=channels, margin_channels=REACH_CHANNELS * pool)
 
     def flag(self, pixels: np.ndarray, tile: Tile, geometry: Geometry) -> pa.Table:
-        """Interference, and with score 1 the pixels that are NaN or infinite, such as those flagged earlier."""
-        pool = 1 if np.iscomplexobj(pixels) else pool_channels(geometry.foff_hz)
-        rows, channels = tile.owned.within(tile.read)
-        cells, damaged = (pixels, True) if pool == 1 else pooled(pixels, pool)
-        logits = self._logits(cells, pool > 1)[rows, channels.start // pool : -(-channels.stop // pool)]
-        if damaged:
-            logits, pool = _with_missing_flagged(logits, pool, pixels[rows, channels]), 1
-        return self._rectangles(logits, tile.owned, pool)
+        """Interference; and with score 1 any NaN or infinite pixels, such as those flagged earlier."""
+        pool = pool_channels(geometry.foff_hz)
+        if pool > 1 and not np.iscomplexobj(pixels):
+            return self._flag_pooled(pixels, tile, pool)
+        parts = _TILING.tiles(geometry, tile.owned)
+        return pa.concat_tables(
+            self._flag_channels(pixels[part.read.within(tile.read)], part) for part in parts
+        )
 
-    def scores(self, pixels: np.ndarray) -> np.ndarray:
-        """From 0 to 1 for each pixel of a spectrogram with wide channels, taken as a single tile."""
-        return _sigmoid(_with_missing_flagged(self._logits(pixels, is_pooled=False), 1, pixels))
+    def scores(self, pixels: np.ndarray, is_pooled: bool = False) -> np.ndarray:
+        """From 0 to 1 for each pixel of a spectrogram with wide channels, or of cells, as a single tile."""
+        return _sigmoid(_with_missing_flagged(self._logits(pixels, is_pooled), pixels))
+
+    def _flag_channels(self, pixels: np.ndarray, tile: Tile) -> pa.Table:
+        owned = tile.owned.within(tile.read)
+        logits = _with_missing_flagged(self._logits(pixels, is_pooled=False), pixels)
+        return self._rectangles(logits[owned], tile.owned)
+
+    def _flag_pooled(self, pixels: np.ndarray, tile: Tile, pool: int) -> pa.Table:
+        cells = pooled(pixels, pool)
+        logits = (
+            np.full_like(cells.powers, -_SURE_LOGIT)
+            if cells.are_even
+            else self._logits(cells.powers, is_pooled=True)
+        )
+        rows, channels = tile.owned.within(tile.read)
+        logits = logits[rows, channels.start // pool : -(-channels.stop // pool)]
+        if not cells.is_damaged:
+            return self._rectangles(logits, tile.owned, pool)
+        return pa.concat_tables(self._damaged_rectangles(logits, pixels[rows, channels], tile.owned, pool))
+
+    def _damaged_rectangles(
+        self, logits: np.ndarray, pixels: np.ndarray, window: Window, pool: int
+    ) -> Iterator[pa.Table]:
+        """A missing pixel is flagged alone, so the cells near one are taken apart into their channels."""
+        for first in range(0, logits.shape[1], _DAMAGED_CELLS):
+            cells, part = (
+                logits[:, first : first + _DAMAGED_CELLS],
+                pixels[:, first * pool :][:, : _DAMAGED_CELLS * pool],
+            )
+            start = window.channel_start + first * pool
+            place = replace(window, channel_start=start, channel_stop=start + part.shape[1])
+            if np.isfinite(part).all():
+                yield self._rectangles(cells, place, pool)
+            else:
+                yield self._rectangles(
+                    _with_missing_flagged(cells.repeat(pool, 1)[:, : part.shape[1]], part), place
+                )
 
     def _logits(self, pixels: np.ndarray, is_pooled: bool) -> np.ndarray:
         ops = self._ops()
@@ -69,18 +106,15 @@ class CompactFlagger:
 
         return twin
 
-    def _rectangles(self, logits: np.ndarray, window: Window, pool: int) -> pa.Table:
+    def _rectangles(self, logits: np.ndarray, window: Window, pool: int = 1) -> pa.Table:
         mask = logits > self._threshold_logit
         scores = np.empty(mask.shape, np.float32)
         scores[mask] = _sigmoid(logits[mask])
         return mask_to_rectangles(mask, window, scores, pool)
 
 
-def _with_missing_flagged(logits: np.ndarray, pool: int, pixels: np.ndarray) -> np.ndarray:
-    """A logit for each pixel, from one for each cell."""
-    if pool > 1:
-        logits = np.repeat(logits, pool, axis=1)[:, : pixels.shape[1]]
-    logits[~np.isfinite(pixels)] = _SURE_LOGIT
+def _with_missing_flagged(logits: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    np.copyto(logits, _SURE_LOGIT, where=~np.isfinite(pixels))
     return logits
 
 

@@ -28,26 +28,31 @@ PIXEL_FEATURES = (
     "power_65",
     "row_coherent",
     "row_power",
-    "next_transient",  # the same in the next sample
-    "next_narrow",
+    "transient_neighbour_max",
+    "transient_less_around",  # what the 8 channels around don't share
 )
 CONTEXT_FEATURES = (
     *("steady", "steady_over_roughness", "lasting", "lasting_beside", "mean_signed", "significance"),
     *("significance_beside", "restless", "restless_beside", "mean_over_comb", "roughness"),
     *("wide", "wide_signed", "wide_floor", "band_signed", "slow", "slow_signed", "slow_floor"),
-    *("block_noise", "channel_noise", "channel_noise_significance", "tail", "shortness", "jitter"),
+    *("block_noise", "channel_noise", "channel_noise_significance", "channel_power"),
+    *("band_skew", "band_power", "jitter", "noise_over_level", "rounding", "shortness"),
 )
 
 BLOCK_SAMPLES = 16  # short enough to follow fringes, long enough to outvote a burst
 REACH_CHANNELS = 48  # of the widest background
 CLIP_SIGMA = 4.0  # no single pixel counts for more in a mean over channels
 SQUASH_SIGMA = 8.0  # features level off here, so that a million σ is as easy as a hundred
+VAGUE_SIGMA = 0.05  # a residual smaller than this points nowhere
 
 _MIDDLE = (0.3, 0.7)
+_MEDIAN = (0.4, 0.6)
+_QUIET = (0.2, 0.5)
 _BROAD = (0.1, 0.9)
 _LOWER = (0.0, 0.75)
 _UPPER = (0.75, 0.9)
 _LOWER_MEAN_SIGMA = 0.515  # the mean of the smaller three quarters of |z| for Gaussian noise
+_LEVEL_NOISE = 0.2  # about the typical error of a block's level, in units of a pixel's noise
 _BAND_SAMPLES = 24  # channels that stand for the whole band
 _MIN_SAMPLES = 4  # to measure the noise along time
 _ROUNDING = 2e-6  # relative; float32 can't show noise below it
@@ -69,6 +74,7 @@ class Scene(NamedTuple):
     grid: Grid
     transient: Array  # [plane, time, channel], pixels less each channel's background
     steady: Array  # [plane, block, channel], that background less the one of the channels around
+    standing: Array  # the same for the block's plain level, in units of the noise
     transient_scale: Array  # [channel], 1 / noise
     narrow_scale: Array  # [channel], 1 / noise, with the bandpass's roughness counted as noise
     rows: Array  # [2, time], the features that hold for a whole sample
@@ -88,37 +94,42 @@ def block_grid(n_samples: int) -> Grid:
 
 
 def describe(planes: Array, ops: ModuleType, least_noise: float = 0.0, dullness: float = 1.0) -> Scene:
-    """`planes` is float32 [plane, time, channel], NaN where missing. Noise is taken `dullness` times as high."""
+    """`planes` is float32 [plane, time, channel], NaN where missing. `dullness` multiplies the noise."""
     with np.errstate(all="ignore"):
         return _describe(planes, ops, least_noise, dullness)
 
 
 def _describe(planes: Array, ops: ModuleType, least_noise: float, dullness: float) -> Scene:
-    xp, grid = ops.xp, block_grid(planes.shape[1])
+    xp, n_samples, grid = ops.xp, planes.shape[1], block_grid(planes.shape[1])
     level = xp.stack([ops.block_middle(plane, grid.edges, _MIDDLE) for plane in planes])
-    transient = ops.less_background(planes, level, grid)
     steady = _narrow_part(level, ops)
-    spread = _spread(transient, steady, grid, ops)
+    spread = _spread(ops.less_background(planes, level, grid), steady, grid, ops)
     brightness = _over_blocks(xp.abs(level).sum(0), _MIDDLE, ops)
-    own_noise = _over_blocks(spread, (0.15, 0.65), ops)
-    noise = dullness * ops.running_middle(own_noise, 10, 1, _MIDDLE)
-    noise = xp.fmax(noise, _ROUNDING * brightness + least_noise)
-    level, steady, spread = level / noise, steady / noise, spread / noise
-    excess = own_noise / noise
-    # A channel is believed to be noisier than those around it only beyond the error of its own estimate.
-    transient_scale = 1 / (noise * xp.clip(excess / (1 + 2 / planes.shape[1] ** 0.5), 1, None))
-    narrow, roughness = _narrow_context(steady, ops)
-    rows, jitter = _row_features(transient, transient_scale, ops)
-    context = [
-        *narrow,
-        *_wide_context(level, ops),
-        *_noise_context(spread, excess, ops),
-        8 * noise / (noise + brightness),  # near 0 for Gaussian powers; more as their tail grows
-        4 / planes.shape[1] ** 0.5,
-        jitter,
-    ]
-    narrow_scale = 1 / (noise * xp.sqrt(1 + roughness**2))
-    return Scene(grid, transient, steady * noise, transient_scale, narrow_scale, rows, ops.squashed(context))
+    own_noise, least = _over_blocks(spread, (0.15, 0.65), ops), _ROUNDING * brightness + least_noise
+    noise = xp.fmax(dullness * ops.running_middle(own_noise, 10, 1, _MIDDLE), least)
+    transient_scale = 1 / xp.fmax(_believed_noise(noise, dullness * own_noise, n_samples, ops), least)
+
+    slow = (level - xp.stack([_over_blocks(plane, _MEDIAN, ops) for plane in level])[:, None]) / noise
+    passing = _passing_part(slow, ops) * noise
+    transient = ops.less_background(planes, level - passing, grid)
+    standing = steady / noise
+
+    narrow_context, roughness = _narrow_context(standing, ops)
+    row_means, channel_power = ops.clipped_means(transient, transient_scale)
+    rows, band_context = _row_features(row_means, planes.shape[2], ops)
+    context = [*narrow_context, *_wide_context(level, noise, ops), *_slow_context(slow, ops)]
+    context += [*_noise_context(spread / noise, own_noise / noise, ops), 4 * channel_power, *band_context]
+    context += [8 * noise / (noise + brightness), 4 * least / noise, 4 / n_samples**0.5]
+    scales = transient_scale, 1 / (noise * xp.sqrt(1 + roughness**2))
+    return Scene(
+        grid, transient, steady - passing, xp.nan_to_num(standing), *scales, rows, ops.squashed(context)
+    )
+
+
+def _believed_noise(around: Array, own: Array, n_samples: int, ops: ModuleType) -> Array:
+    """A channel's noise differs from its neighbours' only by what the error of its estimate can't explain."""
+    error = 2 / n_samples**0.5
+    return ops.xp.fmin(ops.xp.fmax(around, own / (1 + error)), own * (1 + 2 * error))
 
 
 def _narrow_part(level: Array, ops: ModuleType) -> Array:
@@ -127,6 +138,25 @@ def _narrow_part(level: Array, ops: ModuleType) -> Array:
     slopes = ops.xp.nan_to_num(ops.running_middle(slopes, 7, 1, _MIDDLE))
     narrow = level - ops.running_middle(level, 10, 1, (0.38, 0.62), slopes)
     return narrow - ops.running_middle(narrow, 7, 1, (0.42, 0.58))
+
+
+def _passing_part(slow: Array, ops: ModuleType) -> Array:
+    """What a block's level owes to interference that is shorter than the tile and narrower than the sky.
+
+    `slow` is the level less its median over the tile. Its narrow part is noise or interference where it is
+    usually small, or far larger than usual; elsewhere it is the sky's own change.
+    """
+    narrow = slow - ops.running_middle(slow, 8, 3, (0.35, 0.65))
+    size = _size(narrow, ops)
+    usual = ops.running_middle(size, 8, 3, (0.3, 0.6))
+    is_sky = _above(usual / 0.45) * (1 - _above(size / (4 * usual)))
+    return ops.xp.nan_to_num(narrow * (1 - is_sky))
+
+
+def _above(ratio: Array) -> Array:
+    """Rises smoothly from 0 to 1 as the ratio passes 1."""
+    square = ratio * ratio
+    return 1 - 1 / (1 + square * square)
 
 
 def _spread(transient: Array, steady: Array, grid: Grid, ops: ModuleType) -> Array:
@@ -146,7 +176,7 @@ def _narrow_context(steady: Array, ops: ModuleType) -> tuple[list[Array], Array]
     size = _size(steady, ops)
     typical = _over_blocks(size, _BROAD, ops)
     roughness = ops.running_middle(typical, 16, 1, _MIDDLE)
-    floor = 0.2 + roughness
+    floor = _LEVEL_NOISE + roughness
     lasting = _size(_five_blocks(xp.nan_to_num(steady), ops), ops) / floor
     mean = xp.stack([_over_blocks(plane, _BROAD, ops) for plane in steady])
     mean = mean - ops.running_middle(mean, 3, 1, (0.45, 0.55)) * (_size(mean, ops) < 1)
@@ -161,21 +191,26 @@ def _narrow_context(steady: Array, ops: ModuleType) -> tuple[list[Array], Array]
     return context, roughness
 
 
-def _wide_context(level: Array, ops: ModuleType) -> list[Array]:
-    """Evidence of interference too wide, or lasting too long, to stand out from the nearer backgrounds."""
+def _wide_context(level: Array, noise: Array, ops: ModuleType) -> list[Array]:
+    """Evidence of interference too wide to stand out from 21 channels: against 97, and against the band."""
     xp = ops.xp
-    wide = level - ops.running_middle(level, 6, REACH_CHANNELS // 6, (0.4, 0.6))
-    wide_size = _size(wide, ops)
-    wide_floor = 0.2 + ops.running_middle(_over_blocks(wide_size, _MIDDLE, ops), 12, 4, (0.2, 0.5))
-    slow = level - xp.stack([_over_blocks(plane, (0.4, 0.6), ops) for plane in level])[:, None]
-    slow_size = _size(slow, ops)
-    slow_floor = 0.2 + _over_blocks(slow_size, _MIDDLE, ops)
+    wide = (level - ops.running_middle(level, 6, REACH_CHANNELS // 6, _MEDIAN)) / noise
+    size = _size(wide, ops)
+    floor = _LEVEL_NOISE + ops.running_middle(_over_blocks(size, _MIDDLE, ops), 12, 4, _QUIET)
     sampled = level[0, :, :: level.shape[2] // _BAND_SAMPLES + 1].T
     band_level = _over_blocks(sampled, _MIDDLE, ops)
-    band_floor = 0.2 + _over_blocks(xp.abs(sampled - band_level), (0.2, 0.5), ops)
-    context = [wide_size / wide_floor, wide[0] / wide_floor, wide_floor]
-    context += [(level[0] - band_level[:, None]) / band_floor[:, None]]
-    return [*context, slow_size / slow_floor, slow[0], slow_floor]
+    band_floor = _LEVEL_NOISE * noise + _over_blocks(xp.abs(sampled - band_level), _QUIET, ops)[:, None]
+    # Bands that were spliced may differ in level, so interference has to rise above both ends too.
+    for end in (sampled[: len(sampled) // 3 + 1], sampled[-len(sampled) // 3 :]):
+        band_level = xp.fmax(band_level, _over_blocks(end, _MIDDLE, ops))
+    return [size / floor, wide[0] / floor, floor, (level[0] - band_level[:, None]) / band_floor]
+
+
+def _slow_context(slow: Array, ops: ModuleType) -> list[Array]:
+    """Evidence of interference that fills whole blocks, against how much the level usually moves."""
+    size = _size(slow, ops)
+    floor = _LEVEL_NOISE + _over_blocks(size, _MIDDLE, ops)
+    return [size / floor, slow[0], floor]
 
 
 def _noise_context(spread: Array, excess: Array, ops: ModuleType) -> list[Array]:
@@ -185,14 +220,15 @@ def _noise_context(spread: Array, excess: Array, ops: ModuleType) -> list[Array]
     return [4 * (spread - 1), 4 * (excess - 1), (excess - usual) / scatter]
 
 
-def _row_features(transient: Array, scale: Array, ops: ModuleType) -> tuple[Array, Array]:
-    """Each sample's mean residual and mean power against how much they usually vary, and the former's jitter."""
+def _row_features(means: Array, n_channels: int, ops: ModuleType) -> tuple[Array, list[Array]]:
+    """Each sample's mean residual and power against how much they vary; and what is usual in the band."""
     xp = ops.xp
-    means = ops.row_means(transient, scale) * transient.shape[2] ** 0.5
-    deviations = means.T - _over_blocks(means.T, _MIDDLE, ops)
-    coherent, power = _size(deviations.T[:-1], ops), deviations[:, -1]
+    usual = _over_blocks(means.T, _MIDDLE, ops)
+    deviations = (means - usual[:, None]) * n_channels**0.5
+    coherent, power = _size(deviations[:-1], ops), deviations[-1]
     jitter = 1 + _over_blocks(xp.abs(xp.stack([coherent, power]).T), _MIDDLE, ops)
-    return ops.squashed([coherent[None] / jitter[0], power[None] / jitter[1]])[0], jitter[0] - 1
+    rows = ops.squashed([coherent[None] / jitter[0], power[None] / jitter[1]])[0]
+    return rows, [8 * usual[0], 4 * usual[-1], jitter[0] - 1]
 
 
 def _over_blocks(values: Array, quantiles: tuple[float, float], ops: ModuleType) -> Array:

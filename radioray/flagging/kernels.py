@@ -5,8 +5,8 @@
 
 import numpy as np
 
-from radioray.flagging.features import CLIP_SIGMA, PIXEL_FEATURES, SQUASH_SIGMA, Grid, Scene
-from radioray.flagging.network import FAN_IN, Readout, Reservoir
+from radioray.flagging.features import CLIP_SIGMA, PIXEL_FEATURES, SQUASH_SIGMA, VAGUE_SIGMA, Grid, Scene
+from radioray.flagging.network import FAN_IN, LEADS, Readout, Reservoir
 from radioray.flagging.robust import block_middle, copy, inner_kernel, kernel, running_middle
 
 __all__ = ["block_middle", "running_middle"]
@@ -14,11 +14,12 @@ __all__ = ["block_middle", "running_middle"]
 xp = np
 
 _N_PIXEL = len(PIXEL_FEATURES)
-_LANES = 256  # channels whose readout inputs fit the first-level cache
+_LANES = 512  # channels whose hidden layer stays in the first-level cache
+_KEPT = max(LEADS) + 1  # samples whose features are at hand
 _PAD = 32  # channels to each side of the widest mean
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _TINY, _HUGE = np.float32(1e-12), np.float32(1e9)
-_CLIP, _SQUASH = np.float32(CLIP_SIGMA), np.float32(SQUASH_SIGMA)
+_CLIP, _SQUASH, _VAGUE = np.float32(CLIP_SIGMA), np.float32(SQUASH_SIGMA), np.float32(VAGUE_SIGMA)
 _NOTHING_PICKED = np.empty((0, 2), np.int64)
 
 
@@ -54,12 +55,11 @@ def readout_inputs(scene: Scene, reservoir: Reservoir, picked: np.ndarray) -> np
 
 
 def _synapses(reservoir: Reservoir) -> tuple[np.ndarray, np.ndarray]:
-    """For each neuron, which of the readout's inputs feed it, and with what weights."""
-    features = np.argsort(reservoir.w_in == 0, axis=0, kind="stable")[:FAN_IN]
-    neurons = np.argsort(reservoir.w_rec == 0, axis=0, kind="stable")[:FAN_IN]
-    each = np.arange(len(reservoir.bias))
-    weights = np.vstack([reservoir.w_in[features, each], reservoir.w_rec[neurons, each]])
-    return np.vstack([features, _N_PIXEL + len(each) + neurons]).T.copy(), weights.T.copy()
+    """For each neuron, the rows of `w_in` and then of `w_rec` that feed it, and their weights."""
+    matrices, each = (reservoir.w_in, reservoir.w_rec), np.arange(len(reservoir.bias))
+    sources = [np.argsort(matrix == 0, axis=0, kind="stable")[:FAN_IN] for matrix in matrices]
+    weights = [matrix[rows, each] for matrix, rows in zip(matrices, sources, strict=True)]
+    return np.vstack(sources).T.copy(), np.vstack(weights).T.copy()
 
 
 @kernel
@@ -76,21 +76,23 @@ def less_background(planes: np.ndarray, level: np.ndarray, grid: Grid) -> np.nda
 
 
 @kernel
-def row_means(transient: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """[plane + 1, time]: each sample's mean clipped residual in each plane, and then its mean excess power."""
+def clipped_means(transient: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's mean clipped residuals and excess power, [plane + 1, time]; each channel's power."""
     n_planes, n_samples, n_channels = transient.shape
     means = np.zeros((n_planes + 1, n_samples), np.float32)
+    channel_power = np.zeros(n_channels, np.float32)
     for row in range(n_samples):
         real, imaginary = transient[0, row], transient[-1, row]
         second = np.float32(n_planes - 1)
         real_sum = imaginary_sum = power_sum = _ZERO
         for lane in range(n_channels):
             x, y = _known(real[lane] * scale[lane]), _known(imaginary[lane] * scale[lane]) * second
-            x, y, power = _clipped(x, y, np.sqrt(x * x + y * y))
+            x, y, power = _clipped(x, y, np.sqrt(x * x + y * y), real[lane] * scale[lane])
             real_sum, imaginary_sum, power_sum = real_sum + x, imaginary_sum + y, power_sum + power
+            channel_power[lane] += power * np.float32(1 / n_samples)
         means[n_planes - 1, row] = imaginary_sum / n_channels
         means[0, row], means[n_planes, row] = real_sum / n_channels, power_sum / n_channels
-    return means
+    return means, channel_power
 
 
 @kernel
@@ -103,57 +105,70 @@ def _run(
     picked: np.ndarray,
     read_out: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The logits if `read_out`, and the readout's inputs at the (sample, channel) pairs `picked`, in order."""
+    """The logits if `read_out`, and the readout's inputs at the sorted (sample, channel) pairs `picked`."""
     _, n_samples, n_channels = scene.transient.shape
     n_neurons, n_hidden = len(reservoir.bias), len(readout.b_first)
     width = (n_channels + 15) // 16 * 16
     stride = width | 16  # rows a multiple of 4 KiB apart would evict each other
-    # Samples use the two halves in turn: `other` has the next sample's features and the last one's state.
-    inputs = np.zeros((2, _N_PIXEL + 2 * n_neurons, stride), np.float32)
-    currents = np.zeros((n_neurons, stride), np.float32)
-    work = np.zeros((12, stride + 2 * _PAD + 16), np.float32)
-    context = np.zeros((scene.context.shape[1], stride), np.float32)
-    offsets = np.zeros((n_hidden, stride), np.float32)
-    hidden = np.zeros((n_hidden + len(readout.b_second), _LANES), np.float32)
+    features = _aligned_zeros(_KEPT * _N_PIXEL, stride).reshape(_KEPT, _N_PIXEL, stride)
+    states = _aligned_zeros(4 * n_neurons, stride).reshape(2, 2 * n_neurons, stride)  # used in turn
+    currents, offsets = _aligned_zeros(n_neurons, stride), _aligned_zeros(n_hidden, stride)
+    work = _aligned_zeros(12, stride + 2 * _PAD + 16)
+    context = _aligned_zeros(scene.context.shape[1], stride)
+    hidden = _aligned_zeros(n_hidden + len(readout.b_second), min(width, _LANES) | 16)
     result = np.empty((n_samples if read_out else 0, n_channels), np.float32)
-    recorded, n_recorded = np.empty((len(picked), inputs.shape[1]), np.float32), 0
-    _pixel_features(scene, 0, work, inputs[0])
-    for row in range(n_samples):
-        current, other = inputs[row % 2], inputs[1 - row % 2]
-        _pixel_features(scene, min(row + 1, n_samples - 1), work, other)
-        copy(other[0], current[_N_PIXEL - 2])
-        copy(other[2], current[_N_PIXEL - 1])
-        _step_reservoir(reservoir, sources, weights, currents, other, current, width)
+    recorded, n_recorded = np.empty((len(picked), _N_PIXEL + 2 * n_neurons), np.float32), 0
+    for row in range(1 - _KEPT, n_samples):
+        newest = row + _KEPT - 1
+        _pixel_features(scene, min(newest, n_samples - 1), work, features[newest % _KEPT])
+        if row < 0:
+            continue
+        current, state, block = features[row % _KEPT], states[row % 2], scene.grid.block[row]
+        _step_reservoir(
+            reservoir, sources, weights, features, row, currents, states[1 - row % 2], state, width
+        )
         while n_recorded < len(picked) and picked[n_recorded, 0] == row:
-            for index in range(len(current)):
-                recorded[n_recorded, index] = current[index, picked[n_recorded, 1]]
+            copy(current[:, picked[n_recorded, 1]], recorded[n_recorded])
+            copy(state[:, picked[n_recorded, 1]], recorded[n_recorded, _N_PIXEL:])
             n_recorded += 1
-        if read_out:
-            if row == scene.grid.edges[scene.grid.block[row]]:
-                _context_offsets(scene.context[scene.grid.block[row]], readout, context, offsets)
-            for first in range(0, n_channels, _LANES):
-                _read_out(
-                    readout, current, offsets, first, min(_LANES, width - first), hidden, result[row, first:]
-                )
+        if read_out and row == scene.grid.edges[block]:
+            _context_offsets(scene.context[block], readout, context, offsets)
+        for first in range(0, n_channels if read_out else 0, _LANES):
+            _read_out(
+                readout,
+                current,
+                state,
+                offsets,
+                first,
+                min(_LANES, width - first),
+                hidden,
+                result[row, first:],
+            )
     return result, recorded
+
+
+@kernel
+def _aligned_zeros(n_rows: int, stride: int) -> np.ndarray:
+    """Starting on a cache line: a vector that straddles two takes twice as long to load."""
+    store = np.zeros(n_rows * stride + 16, np.float32)
+    first = -np.int64(store.ctypes.data) % 64 // 4
+    return store[first : first + n_rows * stride].reshape(n_rows, stride)
 
 
 @inner_kernel
 def _pixel_features(scene: Scene, row: int, work: np.ndarray, out: np.ndarray) -> None:
-    """All but the last two `PIXEL_FEATURES` of one sample. The rows of `work` stay zero beyond the band."""
+    """The `PIXEL_FEATURES` of one sample. The rows of `work` stay zero beyond the band."""
     n_channels = scene.transient.shape[2]
     _transient_features(scene, row, work[0, _PAD:], work[1, _PAD:], work[2, _PAD:], out)
     _narrow_features(scene, row, out)
-    copy(out[2, :n_channels], work[3, 1:])
-    below, above, larger, smaller = work[3], work[3, 2:], out[4], out[5]
-    for lane in range(n_channels):
-        larger[lane] = below[lane] if below[lane] > above[lane] else above[lane]
-        smaller[lane] = above[lane] if below[lane] > above[lane] else below[lane]
+    _neighbours(out[0, :n_channels], work[3], out[14], out[5])
+    _neighbours(out[2, :n_channels], work[3], out[4], out[5])
     for series in range(3):
         if series != 1 or len(scene.transient) == 2:
             _sums_of_eight(work[series], 1, work[4 + series, : n_channels + 2 * _PAD])
             _sums_of_eight(work[4 + series], 8, work[7 + series, :n_channels])
     _coherent_features(work, n_channels, out)
+    _unshared_feature(scene, row, work, out[15])
     _power_features(work, n_channels, out)
     _fill(out[12, :n_channels], scene.rows[0, row])
     _fill(out[13, :n_channels], scene.rows[1, row])
@@ -169,7 +184,7 @@ def _transient_features(
         x, y = _known(real[lane] * scale[lane]), _known(imaginary[lane] * scale[lane]) * second
         size = np.sqrt(x * x + y * y)
         sizes[lane], signed[lane] = _squash(size), _squash(x)
-        clipped_x[lane], clipped_y[lane], power[lane] = _clipped(x, y, size)
+        clipped_x[lane], clipped_y[lane], power[lane] = _clipped(x, y, size, real[lane] * scale[lane])
 
 
 @inner_kernel
@@ -178,6 +193,7 @@ def _narrow_features(scene: Scene, row: int, out: np.ndarray) -> None:
     before, after, weight = scene.grid.before[row], scene.grid.after[row], scene.grid.weight[row]
     x_before, x_after = scene.steady[0, before], scene.steady[0, after]
     y_before, y_after = scene.steady[-1, before], scene.steady[-1, after]
+    towards_x, towards_y = scene.standing[0, scene.grid.block[row]], scene.standing[-1, scene.grid.block[row]]
     second, sizes, along = np.float32(len(scene.transient) - 1), out[2], out[3]
     for lane in range(len(real)):
         steady_x = _known(_between(x_before[lane], x_after[lane], weight) * scale[lane])
@@ -185,22 +201,45 @@ def _narrow_features(scene: Scene, row: int, out: np.ndarray) -> None:
         x = _known(real[lane] * scale[lane] + steady_x)
         y = _known(imaginary[lane] * scale[lane] + steady_y) * second
         sizes[lane] = _squash(np.sqrt(x * x + y * y))
-        along[lane] = _squash(_along(x, y, steady_x, steady_y))
+        along[lane] = _squash(_along(x, y, towards_x[lane], towards_y[lane] * second))
+
+
+@inner_kernel
+def _neighbours(values: np.ndarray, padded: np.ndarray, larger: np.ndarray, smaller: np.ndarray) -> None:
+    copy(values, padded[1:])
+    below, above = padded, padded[2:]
+    for lane in range(len(values)):
+        larger[lane] = below[lane] if below[lane] > above[lane] else above[lane]
+        smaller[lane] = above[lane] if below[lane] > above[lane] else below[lane]
+
+
+@inner_kernel
+def _unshared_feature(scene: Scene, row: int, work: np.ndarray, out: np.ndarray) -> None:
+    real, imaginary, scale = scene.transient[0, row], scene.transient[-1, row], scene.transient_scale
+    second, around_x, around_y = np.float32(len(scene.transient) - 1), work[10], work[11]
+    for lane in range(len(real)):
+        x = _known(real[lane] * scale[lane]) - around_x[lane] * np.float32(1 / 8)
+        y = _known(imaginary[lane] * scale[lane]) * second - around_y[lane] * np.float32(1 / 8)
+        out[lane] = _squash(np.sqrt(x * x + y * y))
 
 
 @inner_kernel
 def _coherent_features(work: np.ndarray, n_channels: int, out: np.ndarray) -> None:
     x, y = work[0, _PAD:], work[1, _PAD:]
     x_8, y_8, x_9th, y_9th = work[4, _PAD - 4 :], work[5, _PAD - 4 :], x[4:], y[4:]
-    near, along = out[6], out[7]
+    near, along, around_x, around_y = out[6], out[7], work[10], work[11]
     for lane in range(n_channels):
-        around_x, around_y = x_8[lane] + x_9th[lane] - x[lane], y_8[lane] + y_9th[lane] - y[lane]
-        near[lane] = np.sqrt(around_x * around_x + around_y * around_y) * np.float32(1 / 4)
-        along[lane] = _along(x[lane], y[lane], around_x, around_y)
+        around_x[lane] = x_8[lane] + x_9th[lane] - x[lane]
+        around_y[lane] = y_8[lane] + y_9th[lane] - y[lane]
+    for lane in range(n_channels):
+        near[lane] = np.sqrt(around_x[lane] * around_x[lane] + around_y[lane] * around_y[lane]) * np.float32(
+            1 / 4
+        )
+        along[lane] = _along(x[lane], y[lane], around_x[lane], around_y[lane])
     x_64, y_64, x_65th, y_65th, far = work[7], work[8], x[_PAD:], y[_PAD:], out[8]
     for lane in range(n_channels):
-        around_x, around_y = x_64[lane] + x_65th[lane], y_64[lane] + y_65th[lane]
-        far[lane] = _squash(np.sqrt(around_x * around_x + around_y * around_y) * np.float32(1 / 8))
+        far_x, far_y = x_64[lane] + x_65th[lane], y_64[lane] + y_65th[lane]
+        far[lane] = _squash(np.sqrt(far_x * far_x + far_y * far_y) * np.float32(1 / 8))
 
 
 @inner_kernel
@@ -231,20 +270,22 @@ def _step_reservoir(
     reservoir: Reservoir,
     sources: np.ndarray,
     weights: np.ndarray,
+    features: np.ndarray,
+    row: int,
     currents: np.ndarray,
     last: np.ndarray,
     now: np.ndarray,
     width: int,
 ) -> None:
-    """One step of Rockpool's `LIFTorch`, with features from `now` and the state from `last`."""
+    """One step of Rockpool's `LIFTorch`, from the potentials and spikes `last` to those `now`."""
     n_neurons = len(currents)
     for neuron in range(n_neurons):
-        a, b = now[sources[neuron, 0]], now[sources[neuron, 1]]
-        c, d = last[sources[neuron, 2]], last[sources[neuron, 3]]
+        a, b = features[_heard(row, sources[neuron, 0])], features[_heard(row, sources[neuron, 1])]
+        c, d = last[n_neurons + sources[neuron, 2]], last[n_neurons + sources[neuron, 3]]
         w_a, w_b, w_c, w_d = weights[neuron, 0], weights[neuron, 1], weights[neuron, 2], weights[neuron, 3]
         alpha, beta, bias = reservoir.alpha[neuron], reservoir.beta[neuron], reservoir.bias[neuron]
-        current, old = currents[neuron], last[_N_PIXEL + neuron]
-        potential, spikes = now[_N_PIXEL + neuron], now[_N_PIXEL + n_neurons + neuron]
+        current, old = currents[neuron], last[neuron]
+        potential, spikes = now[neuron], now[n_neurons + neuron]
         for lane in range(width):
             current[lane] = (
                 current[lane] + w_a * a[lane] + w_b * b[lane] + w_c * c[lane] + w_d * d[lane]
@@ -253,6 +294,12 @@ def _step_reservoir(
             charged = old[lane] * alpha + current[lane] + bias
             fired = np.floor(charged) if charged >= _ONE else _ZERO
             potential[lane], spikes[lane] = charged - fired, fired
+
+
+@inner_kernel
+def _heard(row: int, source: int) -> tuple[int, int]:
+    """Where the feature behind a row of `w_in` is kept."""
+    return (row + LEADS[source // _N_PIXEL]) % _KEPT, source % _N_PIXEL
 
 
 @inner_kernel
@@ -268,13 +315,14 @@ def _context_offsets(features: np.ndarray, readout: Readout, padded: np.ndarray,
         copy(features[index], padded[index])
     for unit in range(len(offsets)):
         _fill(offsets[unit], readout.b_first[unit])
-    _add_product(readout.w_context, padded, 0, padded.shape[1], offsets)
+    _add_product(readout.w_context, 0, padded, 0, padded.shape[1], offsets)
 
 
 @inner_kernel
 def _read_out(
     readout: Readout,
-    inputs: np.ndarray,
+    features: np.ndarray,
+    state: np.ndarray,
     offsets: np.ndarray,
     first: int,
     n_lanes: int,
@@ -284,14 +332,15 @@ def _read_out(
     first_layer, second_layer = hidden[: len(offsets)], hidden[len(offsets) :]
     for unit in range(len(first_layer)):
         copy(offsets[unit, first : first + n_lanes], first_layer[unit])
-    _add_product(readout.w_pixel, inputs, first, n_lanes, first_layer)
+    _add_product(readout.w_pixel, 0, features, first, n_lanes, first_layer)
+    _add_product(readout.w_pixel, _N_PIXEL, state, first, n_lanes, first_layer)
     for unit in range(len(first_layer)):
         layer = first_layer[unit]
         for lane in range(n_lanes):
             layer[lane] = layer[lane] if layer[lane] > _ZERO else _ZERO
     for unit in range(len(second_layer)):
         _fill(second_layer[unit, :n_lanes], readout.b_second[unit])
-    _add_product(readout.w_second, first_layer, 0, n_lanes, second_layer)
+    _add_product(readout.w_second, 0, first_layer, 0, n_lanes, second_layer)
     out = out[:n_lanes]
     _fill(out, readout.b_out[0])
     for unit in range(len(second_layer)):
@@ -301,25 +350,31 @@ def _read_out(
 
 
 @inner_kernel
-def _add_product(weights: np.ndarray, inputs: np.ndarray, first: int, n_lanes: int, out: np.ndarray) -> None:
-    """`out += weights @ inputs[:, first:]`, 2 rows by 8 at a time: twice as fast as BLAS at these sizes."""
-    for unit in range(0, len(weights), 2):
-        upper, lower = out[unit], out[unit + 1]
-        for start in range(0, weights.shape[1], 8):
-            upper_weights, lower_weights = _eight(weights[unit, start:]), _eight(weights[unit + 1, start:])
-            rows = inputs[start:]
+def _add_product(
+    weights: np.ndarray, column: int, inputs: np.ndarray, first: int, n_lanes: int, out: np.ndarray
+) -> None:
+    """`out += weights[:, column:] @ inputs[:, first:]`, in blocks of 4 × 4: twice as fast as BLAS here."""
+    for unit in range(0, len(weights), 4):
+        a, b, c, d = out[unit], out[unit + 1], out[unit + 2], out[unit + 3]
+        for start in range(column, column + len(inputs), 4):
+            w_a, w_b = _four(weights, unit, start), _four(weights, unit + 1, start)
+            w_c, w_d = _four(weights, unit + 2, start), _four(weights, unit + 3, start)
+            rows = inputs[start - column :]
             for lane in range(n_lanes):
-                upper_sum, lower_sum = upper[lane], lower[lane]
-                for row in range(8):
-                    value = rows[row, np.uint64(first + lane)]
-                    upper_sum += upper_weights[row] * value
-                    lower_sum += lower_weights[row] * value
-                upper[lane], lower[lane] = upper_sum, lower_sum
+                at = np.uint64(first + lane)
+                x = rows[0, at], rows[1, at], rows[2, at], rows[3, at]
+                a[lane], b[lane] = _plus_dot(a[lane], w_a, x), _plus_dot(b[lane], w_b, x)
+                c[lane], d[lane] = _plus_dot(c[lane], w_c, x), _plus_dot(d[lane], w_d, x)
 
 
 @inner_kernel
-def _eight(values: np.ndarray) -> tuple:
-    return values[0], values[1], values[2], values[3], values[4], values[5], values[6], values[7]
+def _four(weights: np.ndarray, row: int, start: int) -> tuple:
+    return weights[row, start], weights[row, start + 1], weights[row, start + 2], weights[row, start + 3]
+
+
+@inner_kernel
+def _plus_dot(total: np.float32, weights: tuple, x: tuple) -> np.float32:
+    return total + weights[0] * x[0] + weights[1] * x[1] + weights[2] * x[2] + weights[3] * x[3]
 
 
 @inner_kernel
@@ -348,13 +403,13 @@ def _squash(value: np.float32) -> np.float32:
 
 
 @inner_kernel
-def _clipped(x: np.float32, y: np.float32, size: np.float32) -> tuple:
-    """A residual cut to `CLIP_SIGMA`, and its power beyond the noise's; 0 for a missing pixel."""
+def _clipped(x: np.float32, y: np.float32, size: np.float32, raw: np.float32) -> tuple:
+    """A residual cut to `CLIP_SIGMA`, and its power beyond the noise's; 0 where `raw` is NaN."""
     kept = size if size < _CLIP else _CLIP
     share = kept / (size + _TINY)
-    return x * share, y * share, kept * kept - _ONE if size > _ZERO else _ZERO
+    return x * share, y * share, kept * kept - _ONE if raw == raw else _ZERO
 
 
 @inner_kernel
 def _along(x: np.float32, y: np.float32, towards_x: np.float32, towards_y: np.float32) -> np.float32:
-    return (x * towards_x + y * towards_y) / (np.sqrt(towards_x * towards_x + towards_y * towards_y) + _TINY)
+    return (x * towards_x + y * towards_y) / (np.sqrt(towards_x * towards_x + towards_y * towards_y) + _VAGUE)

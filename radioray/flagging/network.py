@@ -1,6 +1,6 @@
 """The compact flagger's tensors: one reservoir, and a readout for each kind of data."""
 
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -14,15 +14,17 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 
 KIND = "compact_lsm"
 FEATURES_VERSION = 1  # weights only fit the features that they were trained on
-UNITS_MULTIPLE = 8  # the kernel takes a layer's inputs eight at a time
+UNITS_MULTIPLE = 4  # the kernel takes a layer's inputs and outputs four at a time
 FAN_IN = 2  # each neuron has so many synapses from features, and as many from neurons
+# The neurons hear the features this many samples early, so that their memory is centred on the sample judged.
+LEADS = (1, 4)
 STEP_S = 1e-3  # the reservoir's time step; it takes one for each sample
 
 
 class Reservoir(NamedTuple):
     """Second-order LIF neurons with threshold 1, in Rockpool's terms. Every channel runs its own copy."""
 
-    w_in: np.ndarray  # [pixel feature, neuron]
+    w_in: np.ndarray  # [lead × pixel feature, neuron]
     w_rec: np.ndarray  # [neuron, neuron]
     alpha: np.ndarray  # the membrane's decay in a step
     beta: np.ndarray  # the synapse's
@@ -30,7 +32,7 @@ class Reservoir(NamedTuple):
 
 
 class Readout(NamedTuple):
-    """Two hidden ReLU layers and a logit, on pixel features, membrane potentials and spikes, in that order."""
+    """Two ReLU layers and a logit, on pixel features, membrane potentials and spikes, in that order."""
 
     w_pixel: np.ndarray  # [hidden, pixel feature + 2 × neuron]
     w_context: np.ndarray  # [hidden, context feature]
@@ -47,7 +49,7 @@ class Network(NamedTuple):
     threshold: float  # of the score, above which a pixel is flagged
 
     def stored(self) -> StoredModel:
-        groups = [("reservoir", self.reservoir), *self.readouts.items()]
+        groups: list[tuple[str, Any]] = [("reservoir", self.reservoir), *self.readouts.items()]
         tensors = {
             f"{group}.{name}": tensor for group, parts in groups for name, tensor in parts._asdict().items()
         }
@@ -86,7 +88,7 @@ def _tensor(model: StoredModel, group: str, name: str) -> np.ndarray:
 def _fit(reservoir: Reservoir, readout: Readout) -> bool:
     neurons, hidden, second = reservoir.bias.size, readout.b_first.size, readout.b_second.size
     pixel, context = len(PIXEL_FEATURES), len(CONTEXT_FEATURES)
-    shapes = [(pixel, neurons), (neurons, neurons), (neurons,), (neurons,), (neurons,)]
+    shapes = [(len(LEADS) * pixel, neurons), (neurons, neurons), (neurons,), (neurons,), (neurons,)]
     shapes += [
         (hidden, pixel + 2 * neurons),
         (hidden, context),

@@ -61,7 +61,7 @@ def _edges(rectangles: pa.Table) -> np.ndarray:
 def _stack_runs(mask: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's runs of true cells, joined to the rectangle above where that has the same ends."""
     n_rows, n_cells = mask.shape
-    edges = np.empty((4, np.count_nonzero(mask)), np.int64)
+    edges = np.empty((4, _count_runs(mask)), np.int64)
     totals = np.zeros(edges.shape[1])
     latest = np.full(n_cells, -1)  # the last rectangle to begin at each cell
     count = 0
@@ -86,6 +86,16 @@ def _stack_runs(mask: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.nd
         area = (edges[1, index] - edges[0, index]) * (edges[3, index] - edges[2, index])
         means[index] = totals[index] / area
     return edges[:, :count], means
+
+
+@numba.njit(cache=True)
+def _count_runs(mask: np.ndarray) -> int:
+    count = 0
+    for row in mask:
+        count += len(row) > 0 and row[0]
+        for cell in range(len(row) - 1):
+            count += row[cell + 1] > row[cell]
+    return count
 
 
 @numba.njit(cache=True)

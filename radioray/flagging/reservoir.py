@@ -8,13 +8,20 @@ from rockpool.nn.combinators import Sequential
 from rockpool.nn.modules import LIFTorch, LinearTorch
 
 from radioray.flagging.features import PIXEL_FEATURES
-from radioray.flagging.network import STEP_S, Reservoir
+from radioray.flagging.network import LEADS, STEP_S, Reservoir
 from radioray.flagging.settings import ReservoirSettings
 
 # Each population's neurons take these in turn as their main input, and one more feature at random.
+# A neuron fires for one sign only, so peaks and dips have one each.
 _MAIN_INPUTS = (
-    *("transient", "transient_signed", "narrow", "narrow_along_steady"),
-    *("coherent_9", "power_side_max", "narrow_neighbour_max", "coherent_65"),
+    ("transient_signed", 1),
+    ("transient_signed", -1),
+    ("narrow_along_steady", 1),
+    ("coherent_9", 1),
+    ("transient", 1),
+    ("narrow", 1),
+    ("power_side_max", 1),
+    ("coherent_65", 1),
 )
 _SECOND_INPUT_SHARE = 0.3
 _SYNAPSE_SHARE = 0.5  # of the membrane's time constant
@@ -23,7 +30,7 @@ _REST = 0.01  # a small bias keeps a silent channel's state out of the slow subn
 
 
 def build_reservoir(settings: ReservoirSettings) -> Any:
-    """A Rockpool network from [channel, time, pixel feature] to spikes: fast neurons first, then slow ones."""
+    """A Rockpool network from [channel, time, lead × pixel feature] to spikes; fast neurons come first."""
     rng = np.random.default_rng(settings.seed)
     populations = (
         (settings.fast_neurons, settings.fast_samples),
@@ -34,7 +41,7 @@ def build_reservoir(settings: ReservoirSettings) -> Any:
     # The current that holds the membrane at threshold, so that the gains mean the same at every speed.
     unit = -np.expm1(-1 / tau_mem) * np.expm1(1 / tau_syn)
     size = len(tau_mem)
-    w_in = _input_weights(size, rng) * settings.input_gain * unit
+    w_in = _input_weights(settings, rng) * settings.input_gain * unit
     w_rec = _recurrent_weights(size, rng) * settings.recurrent_gain * unit
     neurons = LIFTorch(
         (size, size),
@@ -55,14 +62,15 @@ def reservoir_tensors(network: Any) -> Reservoir:
     return Reservoir(*(part.detach().numpy().copy() for part in parts))
 
 
-def _input_weights(size: int, rng: np.random.Generator) -> np.ndarray:
-    weights = np.zeros((len(PIXEL_FEATURES), size))
-    for neuron in range(size):
-        weights[rng.integers(len(weights)), neuron] = _SECOND_INPUT_SHARE * rng.uniform(-1, 1)
-        weights[PIXEL_FEATURES.index(_MAIN_INPUTS[neuron % len(_MAIN_INPUTS)]), neuron] = rng.uniform(
-            0.7, 1.3
-        )
-    return weights
+def _input_weights(settings: ReservoirSettings, rng: np.random.Generator) -> np.ndarray:
+    """Fast neurons hear the features with the short lead, and slow ones with the long."""
+    leads = np.repeat([0, 1], [settings.fast_neurons, settings.slow_neurons])
+    weights = np.zeros((len(LEADS), len(PIXEL_FEATURES), len(leads)))
+    for neuron, lead in enumerate(leads):
+        main, sign = _MAIN_INPUTS[neuron % len(_MAIN_INPUTS)]
+        weights[lead, rng.integers(len(PIXEL_FEATURES)), neuron] = _SECOND_INPUT_SHARE * rng.uniform(-1, 1)
+        weights[lead, PIXEL_FEATURES.index(main), neuron] = sign * rng.uniform(0.7, 1.3)
+    return weights.reshape(-1, len(leads))
 
 
 def _recurrent_weights(size: int, rng: np.random.Generator) -> np.ndarray:

@@ -12,7 +12,8 @@ import numpy as np
 Quantiles = tuple[float, float]
 
 # Everything but the assumption that there are no NaN, which here mark missing pixels.
-_OPTIONS: dict = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp", "nsz"}}
+_FAST_MATH = {"contract", "reassoc", "arcp", "nsz"}
+_OPTIONS: dict = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
 kernel = numba.njit(**_OPTIONS)
 # For kernels that allocate nothing: counting references to every row's view costs as much as a short loop.
 inner_kernel = numba.njit(**_OPTIONS, _nrt=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -52,7 +53,8 @@ class Readouts(torch.nn.Module):
         return torch.cat([self._logits(mode, rows) for mode, rows in batch.items()])
 
     def _logits(self, mode: Mode, rows: torch.Tensor) -> torch.Tensor:
-        readout = Readout(**dict(self.get_submodule(mode).named_parameters()))
+        tensors: dict[str, Any] = dict(self.get_submodule(mode).named_parameters())
+        readout = Readout(**tensors)
         readout = readout._replace(w_pixel=readout.w_pixel * self.get_buffer("is_read"))
         n_pixel = readout.w_pixel.shape[1]
         return read_out(readout, rows[:, :n_pixel], rows[:, n_pixel:-2])
@@ -156,7 +158,7 @@ def _pick(scene: Scene, example: Example, rng: np.random.Generator) -> tuple[np.
     interest *= known
     chances = interest * np.float32(example.n_picks / max(interest.sum(), 1))
     picked = rng.random(chances.shape, np.float32) < chances
-    weights = example.n_picks / max(np.count_nonzero(known), 1) / np.minimum(chances[picked], 1)
+    weights = example.n_picks / max(int(known.sum()), 1) / np.minimum(chances[picked], 1)
     return picked, weights.astype(np.float32)
 
 

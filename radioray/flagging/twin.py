@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, pad, relu
 
-from radioray.flagging.features import CLIP_SIGMA, SQUASH_SIGMA, Grid, Scene
-from radioray.flagging.network import Readout, Reservoir
+from radioray.flagging.features import CLIP_SIGMA, SQUASH_SIGMA, VAGUE_SIGMA, Grid, Scene
+from radioray.flagging.network import LEADS, Readout, Reservoir
 from radioray.flagging.robust import Quantiles
 
 xp = torch
@@ -46,9 +46,9 @@ def less_background(planes: Tensor, level: Tensor, grid: Grid) -> Tensor:
     return planes - _interpolated(level, grid)
 
 
-def row_means(transient: Tensor, scale: Tensor) -> Tensor:
-    clipped, power = _clipped(_known(transient * scale))
-    return torch.cat([clipped, power[None]]).mean(2)
+def clipped_means(transient: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
+    clipped, power = _clipped(transient * scale)
+    return torch.cat([clipped, power[None]]).mean(2), power.mean(0)
 
 
 def squashed(features: list) -> Tensor:
@@ -58,7 +58,7 @@ def squashed(features: list) -> Tensor:
 
 def logits(scene: Scene, reservoir: Reservoir, readout: Readout) -> Tensor:
     features = pixel_features(scene)
-    inputs = torch.cat([features, *reservoir_states(features, reservoir)], 2)
+    inputs = torch.cat([features, *reservoir_states(led(features), reservoir)], 2)
     on_same_device: Any = (on_device(part, inputs.device) for part in readout)
     return read_out(Readout(*on_same_device), inputs, scene.context[scene.grid.block].transpose(1, 2))
 
@@ -69,17 +69,30 @@ def pixel_features(scene: Scene) -> Tensor:
     steady = _known(_interpolated(scene.steady, scene.grid) * scene.narrow_scale)
     narrow = _known(scene.transient * scene.narrow_scale + steady)
     transient_size, narrow_size = _squash(_size(transient)), _squash(_size(narrow))
-    beside = _sum_over(narrow_size, -1, -1), _sum_over(narrow_size, 1, 1)
-    clipped, power = _clipped(transient)
+    clipped, power = _clipped(scene.transient * scene.transient_scale)
     around = _sum_over(clipped, -4, 4) - clipped
     sides = _squash(_sum_over(power, -8, -1) / 4), _squash(_sum_over(power, 1, 8) / 4)
-    following = [*range(1, len(power)), len(power) - 1]
-    features = [transient_size, _squash(transient[0]), narrow_size, _squash(_along(narrow, steady))]
-    features += [torch.maximum(*beside), torch.minimum(*beside)]
+    features = [
+        transient_size,
+        _squash(transient[0]),
+        narrow_size,
+        _squash(_along(narrow, scene.standing[:, scene.grid.block])),
+    ]
+    features += [torch.maximum(*_beside(narrow_size)), torch.minimum(*_beside(narrow_size))]
     features += [_size(around) / 4, _along(clipped, around), _squash(_size(_sum_over(clipped, -32, 32)) / 8)]
     features += [torch.minimum(*sides), torch.maximum(*sides), _squash(_sum_over(power, -32, 32) / 12)]
-    features += [*scene.rows[:, :, None], transient_size[following], narrow_size[following]]
+    features += [
+        *scene.rows[:, :, None],
+        torch.maximum(*_beside(transient_size)),
+        _squash(_size(transient - around / 8)),
+    ]
     return torch.stack(torch.broadcast_tensors(*features), 2)
+
+
+def led(features: Tensor) -> Tensor:
+    """The reservoir's input: the features `LEADS` samples later, side by side. The last sample repeats."""
+    samples = torch.arange(len(features), device=features.device)
+    return torch.cat([features[(samples + lead).clamp(max=len(features) - 1)] for lead in LEADS], 2)
 
 
 def reservoir_states(features: Tensor, reservoir: Reservoir) -> tuple[Tensor, Tensor]:
@@ -131,14 +144,19 @@ def _sum_over(values: Tensor, first: int, last: int) -> Tensor:
     )
 
 
+def _beside(values: Tensor) -> tuple[Tensor, Tensor]:
+    return _sum_over(values, -1, -1), _sum_over(values, 1, 1)
+
+
 def _clipped(residuals: Tensor) -> tuple[Tensor, Tensor]:
-    size = _size(residuals)
+    known = _known(residuals)
+    size = _size(known)
     kept = size.clamp(max=CLIP_SIGMA)
-    return residuals * kept / (size + _TINY), (kept**2 - 1) * (size > 0)
+    return known * kept / (size + _TINY), (kept**2 - 1) * ~residuals[0].isnan()
 
 
 def _along(planes: Tensor, towards: Tensor) -> Tensor:
-    return (planes * towards).sum(0) / (_size(towards) + _TINY)
+    return (planes * towards).sum(0) / (_size(towards) + VAGUE_SIGMA)
 
 
 def _size(planes: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The HERA benchmark of Pritchard et al., regenerated with hera_sim, and its faint tier."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -77,6 +78,7 @@ def simulate(
     gains = hera_sim.sigchain.Bandpass(gain_spread=0.1, dly_rng=(-20, 20), rng=rng)(
         freqs_ghz, range(N_ANTENNAS)
     )
+    log_levels = math.log(FAINT_LEVELS[0]), math.log(FAINT_LEVELS[1])
     for first, second in _antenna_pairs(rng)[:n_baselines]:
         quiet, noise_jy = _quiet_sky(lsts, freqs_ghz, _position_ns(second) - _position_ns(first), rng)
         yield Baseline(
@@ -84,7 +86,7 @@ def simulate(
             quiet=quiet,
             noise_jy=noise_jy,
             interference=_interference(lsts, freqs_ghz, stations, rng),
-            faint_levels=np.exp(rng.uniform(*np.log(FAINT_LEVELS), len(KINDS))),
+            faint_levels=np.exp(rng.uniform(*log_levels, len(KINDS))),
             gain=gains[first] * gains[second].conj(),
         )
 

@@ -14,19 +14,19 @@ from radioray.synthesis.noise import noise_std
 Style = Literal["power", "amplitude", "visibility", "pooled"]
 
 _CLEAN_SHARE = 0.15
-_PIXELS_PER_EMITTER = 200**2  # in a scene of this size there are about six
+_PIXELS_PER_EMITTER = 200**2  # in a scene of this size there are about eight
 _POOLED_LEAST_SIGMA = 5.0
 _TONE_TRACE_SIGMA = 0.7
 
 
 def draw_scene(style: Style, shape: Shape, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The pixels, float32 or for `visibility` complex64, and their true mask."""
-    count = 6 * (shape[0] * shape[1] / _PIXELS_PER_EMITTER) ** 0.35 * log_uniform(0.3, 2, rng)
+    count = 8 * (shape[0] * shape[1] / _PIXELS_PER_EMITTER) ** 0.42 * log_uniform(0.3, 2, rng)
     count *= rng.random() > _CLEAN_SHARE
     if style == "pooled":
         pixels, added = _cells(shape, count, rng)
     elif style == "power":
-        pixels, added = _powers(shape, count, rng)
+        pixels, added = (_noiseless if rng.random() < 0.05 else _powers)(shape, count, rng)
     else:
         pixels, added = _visibilities(shape, count, rng)
         pixels = np.abs(pixels) if style == "amplitude" else pixels
@@ -37,55 +37,82 @@ def draw_scene(style: Style, shape: Shape, rng: np.random.Generator) -> tuple[np
 
 
 def _powers(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    noise, sigma = _radiometer(shape, log_uniform(2, 40 if rng.random() < 0.25 else 1e7, rng), rng)
-    added = draw_interference(shape, Emitters(count, dip_share=0.3 * (sigma < 0.1)), False, rng)
-    pixels = noise + np.maximum(sigma * added, -0.99)
-    if rng.random() < 0.3:
-        wander = _smooth(shape, rng) * log_uniform(0.01, 0.3, rng)
-        jitter = rng.normal(size=(shape[0], 1)) * log_uniform(0.01, 0.3, rng)
-        return _digitised((pixels - 1) / sigma + wander + jitter, rng), added
+    dof = rng.choice([2, 2, 4, 8]) if rng.random() < 0.25 else log_uniform(8, 1e7, rng)
+    noise, sigma = _radiometer(shape, dof, rng)
+    if rng.random() < 0.35:
+        return _digitised((noise - 1) / sigma, count, rng)
+    gain, noisiness = _gain_jitter(shape, sigma, rng)
+    emitters = Emitters(count, dip_share=0.35 * (sigma < 0.2))
+    added = draw_interference(shape, emitters, False, rng) * (noisiness + sigma)
     sky = np.exp(_smooth(shape, rng) * min(sigma * log_uniform(0.03, 30, rng), 0.3))
-    return pixels * sky * _gain_jitter(shape, sigma, rng) * _bandpass(shape[1], sigma, rng), added
+    power = np.maximum(sigma * added, -0.99) * noise ** rng.integers(2)
+    return (noise + power) * sky * gain * _bandpass(shape[1], sigma, rng), added
+
+
+def _noiseless(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """As in a model of the sky, or where the noise is far below one step of the samples."""
+    added = draw_interference(shape, Emitters(count, least_sigma=10, dip_share=0), False, rng)
+    if rng.random() < 0.5:
+        return np.rint(log_uniform(1, 200, rng) + added), added
+    return np.exp(_smooth(shape, rng) * rng.choice([0, 0.01, 0.3])) * (1.1 + added / 30), added
+
+
+def _digitised(noise: np.ndarray, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """As a pulsar backend stores it: each channel about a fixed level, in 1 to 8 bits, and clipped."""
+    bits, (n_samples, n_channels) = rng.choice([1, 1, 2, 4, 8, 8, 8, 8]), noise.shape
+    added = draw_interference(noise.shape, Emitters(count * min(bits / 2, 1), dip_share=0.2), False, rng)
+    z = noise + added + _smooth(noise.shape, rng) * log_uniform(0.01, 0.3, rng)
+    z += rng.normal(size=(n_samples, 1)) * log_uniform(0.01, 0.2, rng)
+    z += rng.normal(size=n_channels) * log_uniform(0.01, 0.3, rng)
+    steps_per_sigma = {1: 1.0, 2: 1.0, 4: 2.5, 8: log_uniform(0.3, 30, rng) if rng.random() < 0.5 else 21}[
+        bits
+    ]
+    if bits > 2 and rng.random() < 0.7:
+        # The backend measures each channel's mean and deviation with its interference in them.
+        varying = added.std(axis=0) > 0.8
+        z[:, varying] = (z - z.mean(axis=0))[:, varying] / (
+            1 + added.var(axis=0)[varying] * rng.random()
+        ) ** 0.5
+    return np.clip(np.floor(z * steps_per_sigma + 2 ** (bits - 1)), 0, 2**bits - 1), added
 
 
 def _visibilities(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    noise = rng.standard_normal((shape[0], 2 * shape[1]), np.float32).view(np.complex64) * np.float32(
-        0.5**0.5
-    )
+    noise = rng.standard_normal((shape[0], 2 * shape[1]), np.float32).view(np.complex64) * 0.5**0.5
     brightness = log_uniform(0.1, 300, rng)
-    sky = brightness * (
-        1 + (_smooth(shape, rng) + 1j * _smooth(shape, rng)) * min(log_uniform(2, 40, rng) / brightness, 1)
-    )
-    fringe_turns = log_uniform(1e-4, 0.05, rng) / max(brightness / 10, 1) * rng.choice([-1, 1])
-    sky = sky * np.exp(2j * np.pi * fringe_turns * np.arange(shape[0]))[:, None]
-    sigma = 1 / max(brightness, 3)
-    added = draw_interference(shape, Emitters(count), True, rng)
+    sky, sigma = _fringes(shape, brightness, rng), 1 / max(brightness, 3)
+    gain, noisiness = _gain_jitter(shape, sigma, rng)
     if brightness > 5 and rng.random() < 0.4:
-        # A correlator that is driven hard loses the sky in the pixels that are hit.
-        added = np.maximum(
-            draw_interference(shape, Emitters(count, dip_share=0.6), False, rng), -np.abs(sky)
-        ) * (sky / np.abs(sky))
+        # A correlator that is driven hard changes the sky's own amplitude, most often downwards.
+        change = draw_interference(shape, Emitters(count, dip_share=0.6), False, rng) * noisiness
+        added = np.maximum(change / np.abs(sky), -1) * sky
+    else:
+        added = draw_interference(shape, Emitters(count), True, rng) * noisiness
     delay = np.exp(2j * np.pi * (rng.random() + log_uniform(1e-4, 0.1, rng) * np.arange(shape[1])))
-    return (sky * _gain_jitter(shape, sigma, rng) + noise + added) * (
-        _bandpass(shape[1], sigma, rng) * delay
-    ), added
+    return (sky * gain + noise + added) * (_bandpass(shape[1], sigma, rng) * delay), added
+
+
+def _fringes(shape: Shape, brightness: float, rng: np.random.Generator) -> np.ndarray:
+    structure = (_smooth(shape, rng) + 1j * _smooth(shape, rng)) * min(log_uniform(2, 40, rng), brightness)
+    turns = log_uniform(1e-4, 0.05, rng) / max(brightness / 10, 1) * rng.choice([-1, 1])
+    return (brightness + structure) * np.exp(2j * np.pi * turns * np.arange(shape[0]))[:, None]
 
 
 def _cells(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     noise, sigma = _radiometer(shape, log_uniform(2e3, 1e6, rng), rng)
-    crowding = log_uniform(0.01, 3, rng)
-    noise += sigma * _TONE_TRACE_SIGMA * rng.poisson(crowding, shape[1]) * rng.uniform(0.5, 1, shape)
-    emitters = Emitters(
-        count, _POOLED_LEAST_SIGMA, dip_share=0, widest_steady=6 if rng.random() < 0.4 else 300
-    )
-    added = draw_interference(shape, emitters, False, rng)
+    tones = rng.poisson(log_uniform(0.01, 3, rng), shape[1])
+    noise += sigma * _TONE_TRACE_SIGMA * tones * rng.uniform(0.5, 1, shape)
+    gain, noisiness = _gain_jitter(shape, sigma, rng, whole_band=True)
+    emitters = Emitters(count, _POOLED_LEAST_SIGMA, dip_share=0, shares=(0.15, 0.2, 0.2, 0.03, 0.02, 0.4))
+    added = draw_interference(shape, emitters, False, rng) * noisiness
     band = np.exp(_smooth((1, shape[1]), rng, shortest=300) * log_uniform(1e-3, 0.1, rng))
     if rng.random() < 0.8:
-        band = band * _scallops(shape[1], int(2 ** rng.integers(3, 12)), rng)
-    if rng.random() < 0.1:
+        band = band * _scallops(shape[1], int(2 ** rng.integers(3, 12)), rng, has_spikes=False)
+    if rng.random() < 0.04:
         band[:, rng.integers(shape[1]) :] *= log_uniform(0.5, 2, rng)
-    gain = 1 + rng.normal(size=(shape[0], 1)) * log_uniform(1e-4, 0.1, rng) * (rng.random() < 0.3)
-    return (noise + sigma * added) * band * gain, added
+    # Where the band is steep, a tone also changes which of a cell's slices lie in the middle.
+    band = band + np.abs(band - np.roll(band, 1)) * np.minimum(tones, 3) / 12
+    # Interference that is itself noise raises the variance with the power.
+    return (noise + sigma * added * noise ** rng.integers(2)) * band * gain, added
 
 
 def _radiometer(shape: Shape, dof: float, rng: np.random.Generator) -> tuple[np.ndarray, float]:
@@ -106,17 +133,18 @@ def _waves(size: int, scale: float, rng: np.random.Generator, count: int = 6) ->
     return (np.cos(angles) * (2 / count) ** 0.5).astype(np.float32)
 
 
-def _gain_jitter(shape: Shape, sigma: float, rng: np.random.Generator) -> np.ndarray:
-    """Changes of gain from sample to sample, shared by the whole band or by wide parts of it."""
-    if rng.random() < 0.6:
-        return np.ones(1, np.float32)
+def _gain_jitter(
+    shape: Shape, sigma: float, rng: np.random.Generator, whole_band: bool = False
+) -> tuple[np.ndarray, float]:
+    """Gain that changes from sample to sample, and the factor by which it hides interference."""
+    if rng.random() < 0.65:
+        return np.ones(1, np.float32), 1.0
     jitter = rng.standard_normal((shape[0], 1), np.float32)
-    if rng.random() < 0.4:
-        jitter = (
-            rng.standard_normal((shape[0], 6), np.float32)
-            @ _waves(shape[1], log_uniform(20, 200, rng), rng).T
-        )
-    return np.exp(jitter * min(sigma * log_uniform(0.03, 10, rng), 0.2))
+    if not whole_band and rng.random() < 0.4:
+        waves = _waves(shape[1], log_uniform(20, 200, rng), rng)
+        jitter = rng.standard_normal((shape[0], waves.shape[1]), np.float32) @ waves.T
+    strength = min(sigma * log_uniform(0.03, 5, rng), 0.2)
+    return np.exp(jitter * strength), 1 + 3 * strength / sigma
 
 
 def _bandpass(n_channels: int, sigma: float, rng: np.random.Generator) -> np.ndarray:
@@ -129,7 +157,7 @@ def _bandpass(n_channels: int, sigma: float, rng: np.random.Generator) -> np.nda
     if rng.random() < 0.3:  # each channel's own gain
         band *= np.exp(rng.normal(size=n_channels) * min(sigma * log_uniform(0.02, 10, rng), 0.2))
     if rng.random() < 0.25:
-        band *= _scallops(n_channels, int(2 ** rng.integers(3, 11)), rng)
+        band *= _scallops(n_channels, int(rng.choice([8, 8, 8, 16, 32, 64, 128, 256, 1024])), rng)
     if rng.random() < 0.3:  # the band's edges
         edge = max(n_channels * log_uniform(0.01, 0.15, rng), 2)
         band *= 1e-2 + 1 - np.exp(-((np.minimum(channels, channels[::-1]) / edge) ** rng.uniform(1.5, 6)))
@@ -138,22 +166,16 @@ def _bandpass(n_channels: int, sigma: float, rng: np.random.Generator) -> np.nda
     return band.astype(np.float32)
 
 
-def _scallops(n_channels: int, period: int, rng: np.random.Generator) -> np.ndarray:
+def _scallops(n_channels: int, period: int, rng: np.random.Generator, has_spikes: bool = True) -> np.ndarray:
     """Coarse channels' roll-off, rounded or with a cusp, and their DC spikes where those form a comb."""
     channels = np.arange(n_channels) + rng.integers(period) * (rng.random() < 0.5)
     from_edge = 0.5 - np.abs((channels + rng.choice([0, 0.5])) % period / period - 0.5)
     gain = 1 - rng.uniform(0.2, 0.9) * np.exp(
         -((from_edge / log_uniform(0.015, 0.2, rng)) ** rng.uniform(1, 3))
     )
-    return gain * (1 + log_uniform(0.01, 20, rng) * (channels % period == period // 2) * (period <= 8))
-
-
-def _digitised(z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """As a pulsar backend stores it: each channel about a fixed level, in 1 to 8 bits, and clipped."""
-    bits = rng.choice([1, 2, 4, 8, 8, 8])
-    steps_per_sigma = {1: 1.0, 2: 1.0, 4: 2.5, 8: log_uniform(1, 30, rng)}[bits]
-    z = z + rng.normal(size=z.shape[1]) * log_uniform(0.01, 0.3, rng)
-    return np.clip(np.floor(z * steps_per_sigma + 2 ** (bits - 1)), 0, 2**bits - 1)
+    return gain * (
+        1 + log_uniform(0.01, 20, rng) * (channels % period == period // 2) * (has_spikes and period <= 8)
+    )
 
 
 def _blank(pixels: np.ndarray, rng: np.random.Generator) -> None:

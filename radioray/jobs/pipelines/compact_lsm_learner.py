@@ -1,7 +1,7 @@
 """The compact flagger's recipe, and the learner that it describes."""
 
 from functools import partial
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -20,13 +20,9 @@ from radioray.settings import Strict
 
 
 class Evaluation(Strict):
-    peer_spectrograms: int = Field(
-        140, ge=0, description="How many of the test set AOFlagger is also run on."
-    )
+    aoflagger: bool = Field(True, description="Score AOFlagger on the HERA test set too.")
     ablation_seeds: int = Field(0, ge=0, description="Trainings of each variant in the ablation.")
-    in_ablation: dict[str, object] = Field(
-        default_factory=dict, description="Settings that hold in those only."
-    )
+    in_ablation: dict[str, Any] = Field(default_factory=dict, description="Settings that hold in those only.")
 
 
 class Recipe(Strict):
@@ -48,6 +44,8 @@ class Recipe(Strict):
             raise ValueError("data needs at least one of hera, scenes and flagged")
         if not (self.start_from or self.data.scenes):
             raise ValueError("without start_from, data needs scenes, or the model couldn't flag filterbanks")
+        if self.start_from and self.evaluation.ablation_seeds:
+            raise ValueError("an ablation trains from scratch, so it can't go with start_from")
         return self
 
 
@@ -74,7 +72,7 @@ def sample_sources(
     """This worker's share of the pixels, with the reservoir's states, on its device."""
     samples = {}
     for split, found in sources.items():
-        mine = examples(found.share(worker.rank, worker.count), recipe.data)
+        mine = examples(found.for_worker(worker.rank, worker.count), recipe.data)
         picked = training.sample_pixels(mine, network.reservoir, recipe.seed)
         samples[split] = {mode: rows.to(worker.device) for mode, rows in picked.items()}
     return samples

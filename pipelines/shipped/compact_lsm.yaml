@@ -1,0 +1,28 @@
+# The default flagger, `radioray/weights/compact_lsm`.
+pipeline: compact_lsm
+data:
+  hera: {seed: 0, train: 30, validation: 5, test: 10}
+  scenes: {seed: 0, train: 150, validation: 15, test: 6}
+reservoir:
+  fast_neurons: 8
+  slow_neurons: 8
+readout:
+  hidden: 32
+  second: 12
+  threshold: 0.5
+training:
+  epochs: 36
+  batch_size: 8192
+  learning_rate: 0.015
+  decay: cosine
+search:
+  trials: 12
+  space:
+    reservoir.slow_samples: {log_uniform: [2, 16]}
+    reservoir.input_gain: {log_uniform: [0.1, 1.5]}
+    reservoir.recurrent_gain: {uniform: [0, 0.5]}
+    training.learning_rate: {log_uniform: [0.003, 0.05]}
+  in_trials: {data.share: 0.15, training.epochs: 8}
+evaluation:
+  ablation_seeds: 3
+  in_ablation: {data.share: 0.25, training.epochs: 16, training.batch_size: 4096}
