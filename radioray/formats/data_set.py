@@ -1,12 +1,15 @@
 """One part of a training data set: a Parquet file with a row for each example and tensors as columns."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from radioray.errors import InputError
 from radioray.formats import storage
+from radioray.formats.run import read_parquet
 
 FORMAT_VERSION = 1
 
@@ -19,11 +22,14 @@ def write_part(url: str, arrays: Mapping[str, np.ndarray]) -> None:
     sink = pa.BufferOutputStream()
     # Noise neither repeats nor compresses, so trying would only take time.
     pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=False)
-    storage.write_atomic(url, sink.getvalue().to_pybytes())
+    storage.patiently(partial(storage.write_atomic, url, sink.getvalue().to_pybytes()), url)
 
 
 def read_part(url: str, columns: Sequence[str] | None = None) -> Arrays:
-    table = pq.ParquetFile(pa.BufferReader(storage.read_bytes(url))).read(columns, use_threads=False)
+    try:
+        table = read_parquet(url, columns)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{url} is damaged; delete it, and it is made again: {error}") from error
     return {name: _array(table[name].combine_chunks()) for name in table.column_names}
 
 

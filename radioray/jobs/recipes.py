@@ -7,8 +7,10 @@ takes the recipe and a `Job`, runs with Ray started, and returns the text to sho
 import hashlib
 import importlib.util
 import json
+import os
 import pkgutil
 from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -18,7 +20,8 @@ from radioray.errors import UsageError
 from radioray.formats import storage
 from radioray.formats.yaml_file import load_yaml
 from radioray.jobs import pipelines
-from radioray.jobs.cluster import ray_session
+from radioray.jobs.cluster import is_shared, ray_session
+from radioray.jobs.placement import check_visible
 from radioray.jobs.tune_space import check_search
 
 FORMAT_VERSION = 1
@@ -76,9 +79,11 @@ def run_recipe(
             raise UsageError(f"{recipe_url}: this pipeline has no {command} step")
         if command == "tune":
             check_search(recipe)
-        job = Job(storage.absolute(out), storage.absolute(data or f"{out.rstrip('/')}/data"), workers)
-        _claim(job.out, command, recipe)
+        job, shared = _job(out, data, workers), is_shared(address)
+        storage.patiently(partial(_claim, job.out, command, recipe), job.out, storage.FIRST_PATIENCE_S)
         with ray_session(address, cpus):
+            for folder in (job.out, job.data) if shared else ():
+                check_visible(folder)
             return getattr(pipeline, command)(recipe, job)
     except ModuleNotFoundError as error:
         if error.name not in EXTRAS:
@@ -117,12 +122,25 @@ def as_json(value: Any) -> bytes:
     return text.encode() + b"\n"
 
 
+def _job(out: str, data: str | None, workers: int) -> Job:
+    if not out:
+        raise UsageError("--out is empty")
+    job = Job(storage.absolute(out), storage.absolute(data or f"{out.rstrip('/')}/data"), workers)
+    try:
+        storage.locate(job.out), storage.locate(job.data)
+    except (ValueError, ImportError) as error:
+        raise UsageError(storage.redact(f"can't use {data or out}: {error}")) from error
+    if storage.is_local(job.data) and os.path.isfile(job.data):
+        raise UsageError(f"--data {job.data} is a file, not a folder")
+    return job
+
+
 def _claim(out: str, command: str, recipe: BaseModel) -> None:
     """Record the recipe behind the folder's model or search, and refuse to replace one of another recipe."""
     record = _record(out)
     if command != "generate":
         part = "search" if command == "tune" else "model"
-        settings = recipe.model_dump(mode="json", exclude=FREE_TO_CHANGE[part])
+        settings = json.loads(storage.redact(recipe.model_dump_json(indent=1, exclude=FREE_TO_CHANGE[part])))
         # A call that failed before it made anything binds nobody.
         binding = part in record and RESULTS[part].intersection(storage.list_names(out))
         if binding and (changed := _differences(record[part], settings)):

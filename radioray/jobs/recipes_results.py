@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from radioray.formats import storage
+from radioray.formats.run import parquet_bytes
 from radioray.jobs.parallel import map_items
 from radioray.jobs.recipes import FORMAT_VERSION
 
@@ -29,9 +29,8 @@ def _measure(item: tuple[str, Callable[[], Any]]) -> None:
 
 
 def write_rows(url: str, rows: Sequence[Row]) -> None:
-    sink = pa.BufferOutputStream()
-    pq.write_table(pa.Table.from_pylist(rows, metadata={"format_version": str(FORMAT_VERSION)}), sink)
-    storage.write_atomic(url, sink.getvalue().to_pybytes())
+    table = pa.Table.from_pylist(rows, metadata={"format_version": str(FORMAT_VERSION)})
+    storage.write_atomic(url, parquet_bytes(table))
 
 
 def markdown(rows: Sequence[Row]) -> str:

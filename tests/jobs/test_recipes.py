@@ -77,6 +77,14 @@ def test_a_folder_that_holds_something_else_is_refused(run, tmp_path):
         run("train", LSM)
 
 
+def test_a_password_in_a_recipe_is_not_recorded(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        importlib.import_module("radioray.jobs.pipelines.cnn_localization"), "train", lambda *_: ""
+    )
+    run("train", "pipeline: cnn_localization\ndata: {noise_from: 'sftp://me:secret@archive.invalid/a.h5'}")
+    assert "sftp://archive.invalid/a.h5" in (tmp_path / "out/recipe.json").read_text()
+
+
 def test_a_missing_library_is_named_with_its_extra(run, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(UsageError, match=r"needs tensorflow: pip install 'radioray\[paper\]'"):
