@@ -54,9 +54,9 @@ def run_detector(detector: models.Detector, frame: Spectrogram) -> pa.Table:
 def _pixels(frame: Spectrogram, tile: Tile) -> np.ndarray:
     """As a reader gives them: single precision, and NaN where a masked array is masked."""
     pixels = np.asanyarray(frame.data)[tile.read.within(Window.whole(frame.geometry))]
-    return np.ma.filled(
-        pixels.astype(np.complex64 if np.iscomplexobj(pixels) else np.float32, copy=False), np.nan
-    )
+    if np.ma.isMaskedArray(pixels):
+        pixels = np.where(np.ma.getmaskarray(pixels), np.nan, np.ma.getdata(pixels))
+    return pixels.astype(np.complex64 if np.iscomplexobj(pixels) else np.float32, copy=False)
 
 
 def _version(choice: str) -> tuple[str, str]:

@@ -62,7 +62,7 @@ class Cascade:
         brightest = np.zeros(field.values.shape[1], np.float32)
         rounds = [
             (tracks, *cut_stamps(field.values, field.usable, tracks, brightest))
-            for tracks in find_tracks(field.values, field.usable, limits, self._kernels)
+            for tracks in find_tracks(field.values, field.usable, limits, self.kernels)
         ] or [(none := np.empty(0, TRACK), *cut_stamps(field.values, field.usable, none, brightest))]
         tracks, stamps, features = (np.concatenate(column) for column in zip(*rounds, strict=True))
         # The fit is free to leave the limits, so that what lies beyond them is taken out whole.
@@ -71,10 +71,10 @@ class Cascade:
         return tracks[sought], stamps[sought], features[sought]
 
     @cached_property
-    def _kernels(self) -> Kernels:
+    def kernels(self) -> Kernels:
         if self.device == "cpu":
             return Kernels()
-        from radioray.detection.twins import torch_kernels
+        from radioray.detection.device import torch_kernels
 
         return torch_kernels(self.device)
 

@@ -14,7 +14,7 @@ MIN_CORRELATION = 0.45
 
 @kernel
 def relieve_crowding(pixels: np.ndarray, gains: np.ndarray, level: np.ndarray, sigma: np.ndarray) -> float:
-    """Put the floor between the signals in `level` and `sigma` wherever they crowd; give the share relieved."""
+    """Set `level` and `sigma` from the floor between signals where they crowd; give the share so set."""
     samples = np.flatnonzero(gains == gains)[:MAX_SAMPLES]
     n_zones, relieved = max(len(level) // ZONE, 1), 0
     for zone in range(n_zones if len(samples) > 1 and len(level) >= BLOCK else 0):

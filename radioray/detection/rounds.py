@@ -134,7 +134,7 @@ def _remove(
     tracks: np.ndarray,
     strong: float,
 ) -> np.ndarray:
-    """Take out the `taken` tracks, and the spikes that made or marred the others; give the channels changed."""
+    """Take out the `taken` tracks, and spikes that made or marred others; give the channels changed."""
     changed = [remove_track(values, usable, track) for track in taken]
     for i, track in enumerate(tracks):
         if track.spiky:

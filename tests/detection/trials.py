@@ -95,3 +95,8 @@ def paper_errors(snr_db, n_signals, rng, **settings):
     starts = (hits["frequency_mhz"].to_numpy() * 1e6 - frame.fs[0]) / df
     found = np.column_stack([starts, starts + hits["drift_hz_s"].to_numpy() * 32 * dt / df])
     return [np.sqrt(np.mean((found - truth) ** 2, 1)).min(initial=np.inf) for truth in truths]
+
+
+def assert_found_once(hits, tones, geometry):
+    assert matches(hits, tones, geometry).sum(1).tolist() == [1] * len(tones)
+    assert len(hits) == len(tones)
