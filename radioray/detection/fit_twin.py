@@ -1,4 +1,4 @@
-"""`fit_proposals` in plain torch, all tracks at once: the reference for its kernels, and the path for a GPU."""
+"""`fit_proposals` in plain torch: the reference for its kernels, and the path for a GPU."""
 
 import math
 from collections.abc import Callable

@@ -27,6 +27,7 @@ from radioray.formats.progress import read_progress
 from radioray.formats.writer import write_filterbank
 from radioray.synthesis.noise import gbt_geometry
 from radioray.synthesis.signals import Tone
+from radioray.tiling import Window
 from tests.benchmarks.speed_files import CASES, files_of
 from tests.detection.trials import scene
 from tests.network import Network
@@ -89,9 +90,7 @@ def small_file(folder):
 
 def beside_turboseti(name, network, options):
     case, paths = CASES[name], files_of(name, options.folder, options.seed)
-    print(
-        f"{name}: {case.n_files} × {case.geometry.n_samples} × {case.geometry.n_channels}, ±{case.max_drift} Hz/s"
-    )
+    print(f"{name}: {case.n_files} × {Window.whole(case.geometry).shape}, ±{case.max_drift} Hz/s")
     arguments = network, options.folder, paths, "--max-drift", case.max_drift, *case.options
     ours_s = min(sweep(*arguments) for _ in range(2))
     if name == "gbt":
@@ -113,9 +112,7 @@ def beside_turboseti(name, network, options):
         print(f"  turboSETI fails: {peer.stderr.splitlines()[-1]}")
         return
     peer_s = float(peer.stdout.split()[-1])
-    print(
-        f"  turboSETI: {case.n_pixels / peer_s / 1e6:.2f} Mpx/s; radioray is {peer_s / ours_s:.1f} times as fast"
-    )
+    print(f"  turboSETI: {case.n_pixels / peer_s / 1e6:.2f} Mpx/s, {peer_s / ours_s:.1f} times slower")
 
 
 def small(network, options):
