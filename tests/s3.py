@@ -4,61 +4,32 @@ The `s3` fixture serves this process and gives the URL of an empty folder. A tes
 `with S3Server(folder, network) as server`, and passes `env=server.env` to the network's commands.
 """
 
-import socket
 import subprocess
 import sys
 import tempfile
 import uuid
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from infra import local_cluster
 from tests import needs
 from tests.network import environment
 
-BUCKET = "s3://radioray"
+BUCKET = f"s3://{local_cluster.BUCKET}"
 SECRET = "a-secret-for-tests"
-SERVICES = ("master", "volume", "filer", "s3")
-
-# The server takes requests a moment before it can store them.
-WAIT_UNTIL_WRITABLE = """
-import os, socket, time, s3fs
-for _ in range(600):
-    try:
-        socket.create_connection(("127.0.0.1", os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2])).close()
-        store = s3fs.S3FileSystem(skip_instance_cache=True)
-        store.makedirs("radioray", exist_ok=True)
-        store.pipe_file("radioray/ready", b"ready")
-        break
-    except Exception:
-        time.sleep(0.2)
-else:
-    raise SystemExit("SeaweedFS did not start")
-"""
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        return [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-        ]
+WAIT_UNTIL_WRITABLE = "from infra.local_cluster import *; wait_for(make_bucket, 'SeaweedFS')"
 
 
 class S3Server:
     """Holds the bucket `BUCKET`. It can be stopped and started again on the same data."""
 
     def __init__(self, folder, network=None):
+        needs.program("weed")
         self.folder, self.network = Path(folder), network
         self.folder.mkdir(parents=True, exist_ok=True)
-        options = [f"-{service}.port{kind}" for service in SERVICES for kind in ("", ".grpc")]
-        self.ports = dict(zip(options, free_ports(len(options)), strict=True))
-        self.env = {
-            "AWS_ACCESS_KEY_ID": "test",
-            "AWS_SECRET_ACCESS_KEY": SECRET,
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.ports['-s3.port']}",
-        }
+        self.ports = local_cluster.free_ports(len(local_cluster.WEED_PORTS))
+        self.env = local_cluster.s3_variables(self.ports[0], SECRET)
         self._sockets = tempfile.TemporaryDirectory(dir="/tmp")  # A socket's path must be short.
 
     def __enter__(self):
@@ -70,13 +41,7 @@ class S3Server:
         self._sockets.cleanup()
 
     def start(self):
-        command = [
-            *(needs.program("weed"), "server", "-s3", f"-dir={self.folder}"),
-            *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none"),
-            *("-master.volumeSizeLimitMB=1024", "-volume.max=100", "-s3.port.iceberg=0"),
-            *(f"-{service}.localSocket={self._sockets.name}/{service}" for service in ("filer", "s3")),
-            *(f"{option}={port}" for option, port in self.ports.items()),
-        ]
+        command = local_cluster.weed_command(self.folder, self._sockets.name, self.ports)
         with (self.folder / "weed.log").open("a") as log:
             self.process = self._spawn(*command, stdout=log, stderr=log)
         if self._spawn(sys.executable, "-c", WAIT_UNTIL_WRITABLE).wait() != 0:

@@ -8,15 +8,17 @@ from functools import cached_property
 from os import PathLike, fspath
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from radioray.errors import UsageError
-from radioray.formats import run_pixels, storage
+from radioray.formats import storage
 from radioray.formats.model_folder import StoredModel, load_model
 from radioray.formats.tables import FLAGS, HITS, OBSERVATIONS
 from radioray.settings import SearchSettings
 from radioray.spectrogram import Spectrogram
+from radioray.tiling import Window
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -95,9 +97,18 @@ class Run:
     def flags_of(self, observation: str) -> pa.Table:
         return self._rows_of("flags", observation)
 
+    def mask(self, observation: str, product: str = "", window: Window | None = None) -> np.ndarray:
+        """An observation's flags as bool[time, channel]; for a large one, give a `window`."""
+        from radioray.formats.run_pixels import flag_mask
+
+        (row,) = self._rows_of("observations", observation).to_pylist()
+        return flag_mask(row, self.flags_of(observation), product, window)
+
     def pixels(self, hit: Mapping[str, Any] | pa.Table, margin_channels: int | None = None) -> Spectrogram:
         """The pixels around a row of `hits`, read from its observation."""
-        return run_pixels.hit_pixels(hit, margin_channels)
+        from radioray.formats.run_pixels import hit_pixels
+
+        return hit_pixels(hit, margin_channels)
 
     def has_table(self, name: str) -> bool:
         return bool(self._files(name))

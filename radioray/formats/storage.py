@@ -37,7 +37,8 @@ _OUTAGES |= {"IncompleteReadError", "FSTimeoutError"}
 # What s3fs makes of "service unavailable", "slow down" and "internal error".
 _BUSY_ERRNOS = {errno.EBUSY, getattr(errno, "EREMOTEIO", errno.EIO)}
 
-_USER_AND_PASSWORD = re.compile(r"(?<=://)[^/\s:@]*:[^\s@]*@")
+# A password may hold a slash, as S3's keys do. Digits before one are a port.
+_USER_AND_PASSWORD = re.compile(r"(?<=://)[^/\s:]*:(?!\d+/)[^\s@]*@(?:[^\s/@]*@)*")
 _SECRET_PARAMETER = re.compile(
     r"([?&][\w-]*(?:sig|token|(?:access|api).?key|credential|secret|passw|auth)[\w-]*=)[^&\s'\"]*", re.I
 )

@@ -36,6 +36,11 @@ def is_connected() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
+def is_shared(address: str | None) -> bool:
+    """Whether a session opened now would join a cluster, whose nodes may not see this machine's files."""
+    return is_connected() or cluster_address(address) not in (None, EMBEDDED)
+
+
 def cpu_limit() -> int | None:
     """How many of a shared cluster's cores this session may use; None where it may use all that Ray has."""
     return _cpu_limit.get()

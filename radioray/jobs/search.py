@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,9 @@ from radioray.jobs.toolkit import Toolkit
 
 # `product` is an index into the observation's products, which keeps their order and takes little room.
 SHARD_FLAGS = RECTANGLES.append(pa.field("product", pa.int32()))
+
+# Pixels in use and pixels being fetched. With a model's work on a tile, they fit in 1.5 GiB.
+MOST_HELD_PIXELS = 5 * 2**24
 
 # A worker's other threads only wait for stores. One at a time runs a model.
 _COMPUTING = threading.Lock()
@@ -77,9 +80,13 @@ def _fetched(observation: Observation, reads: Iterable[Read]) -> Iterator[tuple[
         yield from map(fetch, reads)
         return
     with ThreadPoolExecutor(1) as reader:
-        coming = []
+        coming: list[Future] = []
+        earlier_pixels = 0
         for read in reads:
+            if coming and earlier_pixels + read.window.n_pixels > MOST_HELD_PIXELS:
+                yield coming.pop().result()
             coming.append(reader.submit(fetch, read))
+            earlier_pixels = read.window.n_pixels
             if len(coming) > 1:
                 yield coming.pop(0).result()
         if coming:

@@ -11,8 +11,7 @@ from radioray.tiling import Tile, Tiling, Window
 
 # A block is read at once and serves both models. This is one coarse channel of the GBT's usual product.
 BLOCK_PIXELS = 2**24
-# With margins, or to take whole chunks, a read may grow to this. Two such reads and a model's work on a tile
-# fit in 1.5 GiB.
+# With margins, or to take whole chunks, a read may grow to this, unless one tile needs more.
 MOST_READ_PIXELS = 3 * 2**24
 # Enough for reading to overlap computing, and for Ray's 20 ms a task not to count.
 BLOCKS_PER_SHARD = 4
@@ -107,7 +106,8 @@ class Layout:
     def _shard_shape(self, shard_channels: int | None) -> Shape:
         samples, channels = _grown(self._block_shape(self.geometry), BLOCKS_PER_SHARD, self.geometry)
         if shard_channels:
-            channels = _round_up(shard_channels, self._tile_shape(self.geometry)[1])
+            widths = sorted(tiling.channels for tiling in self._tilings(self.geometry) if tiling) or [1]
+            channels = _round_up(shard_channels, widths[-1] if widths[-1] <= shard_channels else widths[0])
         return samples, channels
 
     def _why_unsearched(self) -> str:

@@ -89,10 +89,7 @@ def _start_workers(
     stack: ExitStack, writer: RunWriter, planned: list[Planned], cost: int, settings: SweepSettings
 ) -> Runner:
     orders = partial(Orders, writer.url, uuid.uuid4().hex, settings.shard_channels)
-    is_shared = cluster.is_connected() or cluster.cluster_address(settings.address) not in (
-        None,
-        cluster.EMBEDDED,
-    )
+    is_shared = cluster.is_shared(settings.address)
     if not planned or not (is_shared or _is_worth_ray(planned, cost, settings)):
         here = partial(do_task, orders(placement.local_device(settings.device)))
         return lambda tasks: (here(task) for task in tasks)

@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Runs one radioray command on a Ray cluster that fills a Slurm allocation:
+#   sbatch --nodes=8 infra/slurm.sh sweep /data/2024 --out /scratch/runs/2024
+# Submit from the environment that has radioray. A job that is requeued, or submitted again, resumes.
+#SBATCH --job-name=radioray
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --exclusive
+#SBATCH --mem=0
+#SBATCH --time=12:00:00
+#SBATCH --requeue
+set -euo pipefail
+
+# The token keeps the machine's other users out of this cluster.
+RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
+export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_TMPDIR=/tmp/ray$SLURM_JOB_ID
+
+mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
+head=${nodes[0]}
+head_ip=$(getent ahostsv4 "$head" | awk 'NR == 1 {print $1}')
+port=$((20000 + SLURM_JOB_ID % 10000))
+
+# Each node is a step of this job, so Slurm ends it with the job. `ray stop` would end other users' Ray too.
+trap 'kill $(jobs -p) 2>/dev/null; wait' EXIT
+start_node() {
+    srun --nodes=1 --ntasks=1 --nodelist="$1" --cpu-bind=none \
+        ray start --block --object-store-memory=1073741824 "${@:2}" &
+}
+
+wait_for_nodes() {
+    python - "$head_ip:$port" "$1" <<'PYTHON'
+import socket, sys, time
+import ray
+
+address, count = sys.argv[1], int(sys.argv[2])
+for _ in range(300):
+    try:
+        socket.create_connection(address.split(":")).close()
+        with ray.init(address, logging_level="ERROR"):
+            if sum(node["Alive"] for node in ray.nodes()) >= count:
+                sys.exit()
+    except OSError:
+        pass
+    time.sleep(1)
+sys.exit(f"{count} Ray nodes did not start")
+PYTHON
+}
+
+start_node "$head" --head --node-ip-address="$head_ip" --port="$port" --include-dashboard=false
+wait_for_nodes 1
+for node in "${nodes[@]:1}"; do
+    start_node "$node" --address="$head_ip:$port"
+done
+wait_for_nodes "${#nodes[@]}"
+
+RAY_ADDRESS=$head_ip:$port radioray "$@"
