@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from radioray.cli.summaries import MOST_LINES, _many, _print_table, _printable, print_error
+from radioray.cli.summaries import MOST_LINES, many, print_table, printable, print_error
 from radioray.formats.storage import redact
 
 if TYPE_CHECKING:
@@ -28,31 +28,32 @@ def print_cadence(result: CadenceResult) -> None:
     cadences, verdicts = result.cadences.to_pylist(), Counter(result.events["verdict"].to_pylist())
     unfinished = [row for row in cadences if row["status"] != "done"]
     counts = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
-    followed = f"Followed {_many(len(result.events), 'signal')} through {_many(len(cadences) - len(unfinished), 'cadence')}"
+    n_done = len(cadences) - len(unfinished)
+    followed = f"Followed {many(len(result.events), 'signal')} through {many(n_done, 'cadence')}"
     print(f"{followed}: {counts}." if counts else f"{followed}.")
     for row in unfinished[:MOST_LINES]:
         where = f"{row['source_name']} at MJD {row['start_mjd']:.5f}, {row['low_mhz']:.3f} MHz"
         line = f"{row['status']} cadence of {where}: {row['problem']}"
-        print_error(line) if row["status"] == "failed" else print(_printable(line))
+        print_error(line) if row["status"] == "failed" else print(printable(line))
     if len(unfinished) > MOST_LINES:
         print(f"and {len(unfinished) - MOST_LINES:,} more, in the cadences table")
     if best := result.events.slice(0, min(verdicts["candidate"], MOST_LINES)).to_pylist():
         print("\nThe best candidates:")
         cells = ([format(row[name], style) for name, style in CANDIDATE_COLUMNS.items()] for row in best)
-        _print_table(list(CANDIDATE_COLUMNS), cells)
+        print_table(list(CANDIDATE_COLUMNS), cells)
 
 
 def print_export(result: Export, out: str) -> None:
-    print(f"Wrote {_many(len(result.files), 'file')} to {redact(out)}.")
+    print(f"Wrote {many(len(result.files), 'file')} to {redact(out)}.")
     for line in _first(result.skipped):
-        print(f"No file for {_printable(line)}")
+        print(f"No file for {printable(line)}")
     for line in _first(result.errors):
         print_error(line)
 
 
 def print_injection(result: InjectionRun) -> None:
     recovered = sum(result.injections["recovered"].to_pylist())
-    print(f"Recovered {recovered:,} of {_many(len(result.injections), 'injected tone')}.\n")
+    print(f"Recovered {recovered:,} of {many(len(result.injections), 'injected tone')}.\n")
     cells = (
         [
             f"{row['low']:.1f} to {row['high']:.1f}",
@@ -63,7 +64,7 @@ def print_injection(result: InjectionRun) -> None:
         for row in result.completeness.to_pylist()
         if row["by"] == "snr"
     )
-    _print_table(["snr", "recovered", "completeness", "68% interval"], cells)
+    print_table(["snr", "recovered", "completeness", "68% interval"], cells)
     print(f"\nTables and plot: {redact(result.url)}/{{injections,completeness,completeness.png}}", flush=True)
     for line in _first(result.errors):
         print_error(line)

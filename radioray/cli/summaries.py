@@ -29,26 +29,26 @@ HIT_COLUMNS = {
 
 
 def print_error(message: str) -> None:
-    print(f"radioray: {_printable(message)}", file=sys.stderr)
+    print(f"radioray: {printable(message)}", file=sys.stderr)
 
 
 def print_sweep(ledger: Ledger) -> None:
     progress = ledger.progress
     counts = [(progress.n_kept, "already done"), (progress.n_failed, "failed")]
     others = "".join(f", {count:,} {what}" for count, what in counts if count)
-    print(f"Swept {progress.n_done:,} of {_many(progress.n_inputs, 'input')}{others}.")
+    print(f"Swept {progress.n_done:,} of {many(progress.n_inputs, 'input')}{others}.")
     if progress.n_done and progress.pixels:
         speed = (
             f"{clock(progress.working_s)} ({rate(progress)}), after {clock(progress.startup_s)} of start-up"
         )
         print(f"{progress.pixels:,} pixels in {speed}.")
-        print(f"{_many(ledger.n_hits, 'hit')}; {ledger.flagged_fraction:.2%} of the pixels flagged.")
+        print(f"{many(ledger.n_hits, 'hit')}; {ledger.flagged_fraction:.2%} of the pixels flagged.")
     for note, count in ledger.notes.most_common(MOST_LINES):
         more = f" and {count - 1:,} more" if count > 1 else ""
-        print(_printable(f"{ledger.noted_inputs[note]}{more}: {note}"))
+        print(printable(f"{ledger.noted_inputs[note]}{more}: {note}"))
     if ledger.strongest:
         print("\nThe strongest hits:")
-        _print_table([*HIT_COLUMNS, "observation"], map(_hit_cells, ledger.strongest))
+        print_table([*HIT_COLUMNS, "observation"], map(_hit_cells, ledger.strongest))
     print(f"\nTables: {redact(ledger.run.url)}/{{hits,flags,observations}}", flush=True)
     for line in _first_errors(list(ledger.failures.values())):
         print_error(line)
@@ -65,7 +65,7 @@ def print_status(status: Status) -> None:
     facts = {"state": state, "latest sweep": describe(latest), "": times, "observations": observations}
     _print_facts(redact(status.run.url), {**facts, "settings": settings}.items())
     for line in _first_errors(status.errors):
-        print(f"  failed: {_printable(line)}")
+        print(f"  failed: {printable(line)}")
 
 
 def print_inspection(found: Inspection) -> None:
@@ -98,11 +98,12 @@ def print_inspection(found: Inspection) -> None:
 def print_demo(demo: Demo) -> None:
     print("\nThe first scan, injected against found, and each signal's verdict through the cadence:")
     columns = ["injected", "MHz", "Hz/s", "S/N", "found MHz", "Hz/s", "S/N", "kind", "verdict"]
-    _print_table(columns, map(_recovery_cells, demo.recoveries))
+    print_table(columns, map(_recovery_cells, demo.recoveries))
     n_found = sum(recovery.hit is not None for recovery in demo.recoveries)
-    others = _many(demo.n_other_hits, "other hit")
+    others = many(demo.n_other_hits, "other hit")
     print(f"\nFound {n_found} of {len(demo.recoveries)} injected signals, and {others}.")
     print(f"Tables: {redact(demo.ledger.run.url)}/{{hits,flags,observations,events}}")
+    print(f"Open the report: {redact(demo.report_url)}")
 
 
 def _hit_cells(hit: dict[str, Any]) -> list[str]:
@@ -121,18 +122,18 @@ def _recovery_cells(recovery: Recovery) -> list[str]:
     return [signal.role, *injected, *found, recovery.event["verdict"] if recovery.event else ""]
 
 
-def _print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Never wrapped or cut to the terminal's width, so that numbers can be copied and searched for."""
     lines = [columns, *rows]
     widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
     for *cells, last in lines:
-        print(_printable("  ".join(["", *map(str.rjust, cells, widths), last])))
+        print(printable("  ".join(["", *map(str.rjust, cells, widths), last])))
 
 
 def _print_facts(title: str, facts: Iterable[tuple[str, str]]) -> None:
-    print(_printable(title))
+    print(printable(title))
     for name, value in facts:
-        print(f"  {name:<17} {_printable(value)}")
+        print(f"  {name:<17} {printable(value)}")
 
 
 def _first_errors(errors: list[str]) -> list[str]:
@@ -140,12 +141,12 @@ def _first_errors(errors: list[str]) -> list[str]:
     return errors[:MOST_LINES] + [f"and {rest:,} more, in the observations table"] * (rest > 0)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Names and headers come from files, and must not be able to steer the terminal."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def _many(count: int, noun: str) -> str:
+def many(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

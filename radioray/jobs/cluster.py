@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from typing import Any
 from unittest.mock import patch
 
 from radioray.errors import UsageError
@@ -90,7 +91,7 @@ def _embedded(cpus: int | None) -> Iterator[None]:
         stack.callback(ray.shutdown, wait_for_processes=True)
         ray.init(
             EMBEDDED,
-            num_cpus=cpus or min(local_cpus(), ray._private.utils.get_num_cpus()),
+            num_cpus=cpus or min(local_cpus(), int(ray._private.utils.get_num_cpus())),
             object_store_memory=OBJECT_STORE_BYTES,
             include_dashboard=False,
             logging_level=logging.ERROR,
@@ -110,7 +111,7 @@ def _private_environment(folder: str) -> dict[str, str]:
 
 
 def _forget_token() -> None:
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     AuthenticationTokenLoader.instance().reset_cache()
 
@@ -154,7 +155,7 @@ def _check_address(address: str) -> None:
 def _quiet_ray_data() -> Iterator[None]:
     from ray.data import DataContext
 
-    settings = {
+    settings: dict[str, Any] = {
         # Otherwise half of the cores are kept for operators that these jobs don't have.
         "op_resource_reservation_enabled": False,
         "enable_progress_bars": False,

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from radioray.candidates.report import write_report
 from radioray.errors import UsageError
 from radioray.formats import storage
 from radioray.formats.run_writer import RunWriter
@@ -37,6 +38,7 @@ class Demo:
     ledger: Ledger
     recoveries: list[Recovery]
     n_other_hits: int
+    report_url: str
 
 
 def run_demo(out: str, settings: SweepSettings) -> Demo:
@@ -51,7 +53,8 @@ def run_demo(out: str, settings: SweepSettings) -> Demo:
     events = cadence(ledger.run, address=settings.address, cpus=settings.cpus).events
     hits = ledger.run.hits_of(urls[0])
     recoveries = [Recovery(each, _nearest(hits, each), _nearest(events, each)) for each in planted.signals]
-    return Demo(ledger, recoveries, len(hits) - sum(recovery.hit is not None for recovery in recoveries))
+    n_found = sum(recovery.hit is not None for recovery in recoveries)
+    return Demo(ledger, recoveries, len(hits) - n_found, write_report(ledger.run))
 
 
 def _claim(writer: RunWriter, urls: list[str], settings: SweepSettings) -> None:

@@ -59,7 +59,7 @@ def _map_wave(function: Callable, items: list, gpus: float) -> Iterator[tuple[in
     from ray import cloudpickle
 
     rows = [{"index": index, "item": cloudpickle.dumps(item)} for index, item in enumerate(items)]
-    results = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
+    results: Any = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
         partial(_call, function),
         batch_size=None,
         batch_format="pyarrow",
@@ -85,8 +85,9 @@ def _outcome(function: Callable, item: Any) -> bytes:
     import ray
     from ray import cloudpickle
 
+    worker: Any = ray._private.worker.global_worker
     try:
-        if ray._private.worker.global_worker.core_worker.get_current_task_attempt_number() >= TRIES:
+        if worker.core_worker.get_current_task_attempt_number() >= TRIES:
             raise WorkerCrashed(f"a worker died {TRIES} times on {item}")
         return cloudpickle.dumps((function(item), None))
     except Exception as error:

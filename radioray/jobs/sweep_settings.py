@@ -1,7 +1,7 @@
 """Everything that a user can set for a sweep, by option, in a file, or from Python."""
 
 import os
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -18,13 +18,15 @@ class SweepSettings(SearchSettings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
     @classmethod
-    def chosen(cls, config: str | os.PathLike[str] | None, options: dict[str, Any]) -> "SweepSettings":
+    def chosen(
+        cls, config: str | os.PathLike[str] | None, options: dict[str, Any], where: str = "sweep"
+    ) -> Self:
         """Options that are not None win over the file's, and those over the defaults."""
         from_file = read_mapping(config) if config else {}
         if config:
             validated(cls, from_file, os.fspath(config))
         given = {name: _plain(value) for name, value in options.items() if value is not None}
-        return validated(cls, from_file | given, "sweep")
+        return validated(cls, from_file | given, where)
 
     @property
     def search(self) -> SearchSettings:

@@ -18,13 +18,24 @@ import psutil
 
 from radioray.formats.model_folder import load_model
 from tests.clusters import LocalCluster, copy
-from tests.network import ROOT, Network, wait_until
+from tests.network import Network, wait_until
 from tests.s3 import BUCKET, S3Server
 from tests.sweeping import assert_same_tables, linked, scan, staged_files, write_repeated
 
 OPTIONS = ["--cpus=2", f"--shard-channels={2**20}"]
 N_FILES = 8
 S3_STOPPED_S = 10
+RECIPE = """
+pipeline: lsm_flagging
+data:
+  hera: {train: 2, validation: 1, test: 1, baselines: 2, samples: 64}
+model: {encoding: direct, readout: linear, neurons: 64, exposure: 1}
+training: {epochs: 2}
+search:
+  trials: 2
+  space:
+    model.sparsity: {uniform: [0, 1]}
+"""
 
 
 def start_sweep(network, inputs, out, env=None):
@@ -110,7 +121,8 @@ def wait_for_first_done(network, env):
     code = f"""
         from radioray.formats.storage import list_names
         from tests.network import wait_until
-        assert len(wait_until(lambda: list_names("{BUCKET}/run/done"), "an input to be done", 600)) < {N_FILES}
+        done = wait_until(lambda: list_names("{BUCKET}/run/done"), "an input to be done", 600)
+        assert len(done) < {N_FILES}
     """
     network.python(code, env=env)
 
@@ -130,7 +142,8 @@ def node_killed(network, inputs, folder):
 
 def training_submitted(network, _, folder):
     """No accident: a training run and a search go to the cluster as a sweep does, and write to S3."""
-    recipe, data = ROOT / "pipelines" / "lsm_flagging" / "smoke.yaml", f"--data={BUCKET}/data"
+    recipe, data = folder / "recipe.yaml", f"--data={BUCKET}/data"
+    recipe.write_text(RECIPE)
     with LocalCluster(network, folder / "cluster") as cluster:
         cluster.submit("train", recipe, "--out", f"{BUCKET}/model", data, "--workers=2", timeout_s=1800)
         cluster.submit("tune", recipe, "--out", f"{BUCKET}/search", data, timeout_s=1800)

@@ -31,7 +31,12 @@ from tests.sweeping import linked, write_repeated, write_scan
 FRAME_PIXELS = 32 * 1024
 PAPER_FOFF_HZ, PAPER_TSAMP_S = -3e9 / 2**31, 2**32 / 3e9
 COARSE = 2**20
-# Name: samples and channels of the repeated frame, channel width, sample time, and its copies down and across.
+PRINT_STARTUP = """
+import sys
+from radioray.formats.progress import read_progress
+print(read_progress(sys.argv[1]).startup_s)
+"""
+# Samples and channels of the repeated frame, channel width, sample time, and its copies down and across.
 SHAPES = {
     "16 x 2^26, GBT .0000": (16, COARSE, -2.794, 18.25, 1, 64),
     "32 x 2^24": (32, COARSE, PAPER_FOFF_HZ, PAPER_TSAMP_S, 1, 16),
@@ -87,10 +92,9 @@ def print_course(samples, out, n_parts=8):
                 rate = (last.pixels - first.pixels) / (last.updated - first.updated) / 1e6
                 print(f"  {last.fraction:5.0%} {rate:8.1f} {driver_mib:12.0f} {worker_mib:12.0f}")
     final = read_progress(str(out))
-    print(
-        f"{final.pixels / FRAME_PIXELS:,.0f} frames in {final.working_s:.0f} s after {final.startup_s:.0f} s of "
-        f"start-up: {final.rate_px_s / FRAME_PIXELS:,.0f} frames/s, {final.rate_px_s / 1e6:.1f} Mpx/s"
-    )
+    print(f"{final.pixels / FRAME_PIXELS:,.0f} frames in {final.working_s:.0f} s", end=", ")
+    print(f"after {final.startup_s:.0f} s of start-up", end=": ")
+    print(f"{final.rate_px_s / FRAME_PIXELS:,.0f} frames/s, {final.rate_px_s / 1e6:.1f} Mpx/s")
 
 
 def paper_files(folder, n_frames, across):
@@ -131,8 +135,7 @@ def files(folder, network, options):
             started = time.monotonic()
             samples = watched_sweep(network, inputs, f"{root}/run", *options.sweep, env=env)
             elapsed_s, driver_mib = time.monotonic() - started, max(sample[1] for sample in samples)
-            code = "import sys; from radioray.formats.progress import *; print(read_progress(sys.argv[1]).startup_s)"
-            startup_s = float(network.python(code, f"{root}/run", env=env).stdout)
+            startup_s = float(network.python(PRINT_STARTUP, f"{root}/run", env=env).stdout)
             print(
                 f"{name} of {count:,}: {elapsed_s:.1f} s, {startup_s:.1f} s of them before the work; ", end=""
             )
