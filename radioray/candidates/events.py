@@ -125,7 +125,7 @@ def _patches(scan: ScanHits, index: int, tracks: Tracks, stack: ExitStack) -> It
 def _read_ahead(observation: Observation, ranges: np.ndarray) -> tuple[np.ndarray, int]:
     n_samples = observation.products[""].n_samples
     starts, stops = np.minimum.accumulate(ranges[:, 0]), np.maximum.accumulate(ranges[:, 1])
-    last = max(np.searchsorted(stops - starts, READ_AHEAD_PIXELS // n_samples) - 1, 0)
+    last = max(int(np.searchsorted(stops - starts, READ_AHEAD_PIXELS // n_samples)) - 1, 0)
     return observation.read(Window(0, n_samples, int(starts[last]), int(stops[last]))), int(starts[last])
 
 

@@ -61,7 +61,7 @@ class Patch:
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    """The best of the tracks tried: its S/N in each patch and in all, and the chance that noise does as well."""
+    """The best track tried: its S/N in each patch and in all, and the chance that noise does as well."""
 
     state: np.ndarray
     snrs: np.ndarray

@@ -18,7 +18,8 @@ from radioray.spectrogram import SECONDS_IN_DAY
 GATE = 18.4
 # No fit is trusted beyond these, in channels: of position, and of shift over a scan.
 LEAST_ERRORS = (0.35, 0.5)
-# The further errors of a transmitter that wanders. Not allowed near zero drift, where chance matches abound.
+# The further errors of a transmitter that wanders. ON scans allow them only away from zero drift,
+# where chance matches are rare.
 WANDER_ERRORS = (2.5, 1.5)
 LEAST_WANDERING_SHIFT = 8.0
 # Earth's rotation alone gives 7 × 10⁻⁵ Hz/s² at 8 GHz, in proportion to frequency.
@@ -94,7 +95,7 @@ class Tracks:
     def __len__(self) -> int:
         return len(self.state)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Tracks":
+    def __getitem__(self, rows: np.ndarray | slice | list[int]) -> "Tracks":
         return Tracks(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @classmethod
@@ -146,16 +147,16 @@ def _followed(
     max_curvature: float | None,
 ) -> Tracks:
     """A track from each free hit of the seed scan, through the other ON scans from the nearest on."""
-    rows = np.flatnonzero(free[seed] & (_may_wander(scans[seed], scans[seed].measured[:, 1]) | (not wanders)))
-    tracks = _seeds(scans, seed, rows, wanders, max_curvature)
+    free = {index: mask & (_may_wander(scans[index]) | (not wanders)) for index, mask in free.items()}
+    tracks = _seeds(scans, seed, np.flatnonzero(free[seed]), wanders, max_curvature)
     for index in sorted(set(free) - {seed}, key=lambda i: abs(scans[i].middle_s - scans[seed].middle_s)):
         _extend(tracks, scans[index], index, free[index], tracks.wanders)
     return tracks
 
 
-def _may_wander(scan: ScanHits, drift_hz_s: np.ndarray) -> np.ndarray:
+def _may_wander(scan: ScanHits) -> np.ndarray:
     geometry = scan.scan.geometry
-    return np.abs(drift_hz_s * geometry.duration_s / geometry.foff_hz) > LEAST_WANDERING_SHIFT
+    return np.abs(scan.measured[:, 1] * geometry.duration_s / geometry.foff_hz) > LEAST_WANDERING_SHIFT
 
 
 def _seeds(
@@ -248,9 +249,9 @@ def _claim(tracks: Tracks, free: dict[int, np.ndarray]) -> Iterator[int]:
 
 
 def _link_off_scans(tracks: Tracks, scans: Sequence[ScanHits], offs: list[int]) -> None:
-    """An OFF hit that no track explains counts against a drifting one that it runs close beside."""
+    """An OFF hit that no track explains counts against any that it runs close beside."""
     for index in offs:
         _extend(tracks, scans[index], index, np.ones(len(scans[index].snr), bool), tracks.wanders)
     for index in offs:
         unexplained = ~np.isin(np.arange(len(scans[index].snr)), tracks.hits[:, index])
-        _extend(tracks, scans[index], index, unexplained, _may_wander(scans[index], tracks.state[:, 1]))
+        _extend(tracks, scans[index], index, unexplained, np.ones(len(tracks), bool))

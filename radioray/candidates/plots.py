@@ -49,9 +49,10 @@ def plot_hits(hits: pa.Table) -> Plot:
             counts = np.histogram2d(values, frequency, (edges, across))[0]
             main.pcolormesh(across, edges, counts, norm=LogNorm(), cmap="viridis")
         side.stairs(np.histogram(values, edges)[0], edges, orientation="horizontal", fill=True, color=BLUE)
-        side.set_xscale("symlog", linthresh=1)
+        side.set_xscale("symlog" if len(hits) > 300 else "linear")
     grid[0, 0].set(ylabel="Drift (Hz/s)")
     grid[1, 0].set(ylabel="S/N", yscale="log")
+    _plain_log_ticks(grid[1, 0].yaxis, "2357" if np.ptp(np.log10(rows[1][1])) < 2 else "")
     grid[1, 1].set(xlabel="Hits")
     _frequency_axis(grid[1, 0])
     return figure
@@ -78,7 +79,9 @@ def flag_occupancy(
     rows = {row["observation"]: row for row in observations if row["status"] == "done"}
     ends_mhz = np.array([_bounds_mhz(row, np.array([0, row["n_channels"]])) for row in rows.values()])
     edges_mhz = np.linspace(ends_mhz.min(), ends_mhz.max(), FREQUENCY_BINS + 1)
-    observed = _spread(*ends_mhz.T, np.array([row["n_pixels"] for row in rows.values()]), edges_mhz)
+    observed = _spread(
+        ends_mhz[:, 0], ends_mhz[:, 1], np.array([row["n_pixels"] for row in rows.values()]), edges_mhz
+    )
     flagged = np.zeros(FREQUENCY_BINS)
     for part in flags:
         if len(part) and (row := rows.get(part["observation"][0].as_py())):
@@ -112,8 +115,7 @@ def plot_completeness(completeness: pa.Table) -> Plot:
         if by != "snr" and bins:
             axes.set_title(f"S/N {bins[0]['least_snr']:.3g} and more", fontsize=10)
     figure.axes[0].set(ylabel="Share recovered", xscale="log")
-    figure.axes[0].xaxis.set_major_formatter("{x:g}")
-    figure.axes[0].xaxis.set_minor_formatter(lambda snr, _: f"{snr:g}" if f"{snr:.0e}"[0] in "2357" else "")
+    _plain_log_ticks(figure.axes[0].xaxis, "2357")
     _frequency_axis(figure.axes[2])
     figure.axes[2].locator_params("x", nbins=4)
     return figure
@@ -122,6 +124,11 @@ def plot_completeness(completeness: pa.Table) -> Plot:
 def _frequency_axis(axes: Any) -> None:
     axes.set_xlabel("Frequency (MHz)")
     axes.ticklabel_format(axis="x", useOffset=False, style="plain")
+
+
+def _plain_log_ticks(axis: Any, minor_digits: str) -> None:
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(lambda value, _: f"{value:g}" if f"{value:.0e}"[0] in minor_digits else "")
 
 
 def _edges(values: np.ndarray, least_span: float, n_bins: int) -> np.ndarray:

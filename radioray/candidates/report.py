@@ -28,6 +28,8 @@ MOST_ROWS = 1000
 PICTURED_HITS, PICTURED_CANDIDATES = 6, 12
 # With few candidates, the strongest rejected events fill the pictures up to this many.
 LEAST_PICTURED_EVENTS = 4
+# One transmitter's hits lie this close in frequency, after drifting for a cadence's length, and in drift.
+REPEAT_HZ, REPEAT_S, REPEAT_HZ_S = 50.0, 2000.0, 0.1
 PLOTTED_COLUMNS = ["frequency_mhz", "drift_hz_s", "snr"]
 TEMPLATES = files(__package__) / "templates"
 
@@ -90,8 +92,24 @@ def _hits(run: Run) -> dict[str, Any]:
         "hits": rows,
         "n_hits": len(points),
         "hits_plot": _picture(partial(plot_hits, points)) if rows else None,
-        "hit_pictures": [(row, _picture(partial(plot_hit, row))) for row in rows[:PICTURED_HITS]],
+        "hit_pictures": [(row, _picture(partial(plot_hit, row))) for row in _distinct(rows)],
     }
+
+
+def _distinct(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The first hits, without those that repeat one from another observation."""
+    chosen: list[dict[str, Any]] = []
+    for row in rows:
+        if len(chosen) < PICTURED_HITS and not any(_repeats(row, other) for other in chosen):
+            chosen.append(row)
+    return chosen
+
+
+def _repeats(row: dict[str, Any], other: dict[str, Any]) -> bool:
+    reach_hz = REPEAT_HZ + abs(other["drift_hz_s"]) * REPEAT_S
+    near = abs(row["frequency_mhz"] - other["frequency_mhz"]) * 1e6 < reach_hz
+    alike = abs(row["drift_hz_s"] - other["drift_hz_s"]) < REPEAT_HZ_S
+    return near and alike and row["observation"] != other["observation"]
 
 
 def _strongest(hits: pa.Table) -> pa.Table:

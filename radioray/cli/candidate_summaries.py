@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from radioray.cli.summaries import MOST_LINES, many, print_table, printable, print_error
+from radioray.cli.summaries import MOST_LINES, many, print_error, print_table, printable
 from radioray.formats.storage import redact
 
 if TYPE_CHECKING:

@@ -30,7 +30,7 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Export:
-    """`skipped` has the inputs with nothing to export, and `errors` those that could not be; each says why."""
+    """`skipped` has the inputs with nothing to export, and `errors` those that failed; each says why."""
 
     files: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
@@ -38,7 +38,7 @@ class Export:
 
 
 def export(run: Run | str | os.PathLike[str], format: str, out: str | os.PathLike[str]) -> Export:
-    """Write turboSETI's "dat" files, the tables as "csv", or pyuvdata's "uvflag" files, into the folder `out`."""
+    """Write turboSETI's "dat" files, the tables as "csv", or pyuvdata's "uvflag" files, into `out`."""
     plans = {"dat": _dat_files, "csv": _csv_files, "uvflag": _uvflag_files}
     if format not in plans:
         raise UsageError(f"the format must be dat, csv or uvflag, not {format!r}")

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 # Where a spreadsheet may start a cell, whatever its locale's separator, and then what starts a formula.
-_FORMULA = r"(^|[;\t\r\n])([\s\"]*[=+\-@＝＋－＠]|[\t\r])"
+_FORMULA = r"(^|[;\t\r\n])([ \"]*[=+\-@＝＋－＠])"
 
 
 def write_csv(parts: Iterable[pa.Table], path: Path) -> None:
@@ -25,4 +25,8 @@ def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
         column = pa.array(
             [json.dumps(items, ensure_ascii=False) for items in column.to_pylist()], pa.string()
         )
-    return pc.replace_substring_regex(column, _FORMULA, r"\1'\2") if column.type == pa.string() else column
+    if column.type != pa.string():
+        return column
+    return pc.replace_substring_regex(
+        pc.replace_substring_regex(column, _FORMULA, r"\1'\2"), r"^([\t\r\n])", r"'\1"
+    )

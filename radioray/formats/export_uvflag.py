@@ -53,6 +53,6 @@ def _fill(uvflag: Any, flags: pa.Table) -> None:
     antennas = np.stack([uvflag.ant_1_array, uvflag.ant_2_array])
     for rows in rows_of_baselines(antennas, uvflag.time_array):
         for index, code in enumerate(uvflag.polarization_array):
-            if found := rectangles.get(product_name(*antennas[:, rows[0]], int(code))):
+            if found := rectangles.get(product_name(antennas[:, rows[0]], int(code))):
                 window = Window(0, len(rows), 0, uvflag.Nfreqs)
                 uvflag.flag_array[rows, :, index] = paint_flags(flags.take(found.values), window)

@@ -28,7 +28,7 @@ _CONTROL = re.compile(rb"[\0-\x08]")
 def parse_header(head: bytes) -> tuple[dict[str, Any], int]:
     """The keywords at the start of a file, and the offset of its first sample."""
     header: dict[str, Any] = {}
-    frequencies_mhz = []
+    frequencies_mhz: list[float] = []
     key, at = "HEADER_START", len(MAGIC)
     while True:
         previous, key = key, _keyword(head, at)

@@ -26,8 +26,8 @@ MOST_DECODED_OVER_USED = 1.25
 SPAN_PIXELS = 1 << 22
 
 
-def product_name(antenna_1: int, antenna_2: int, polarization: int) -> str:
-    return f"{antenna_1}-{antenna_2}:{POLARIZATIONS.get(polarization, polarization)}"
+def product_name(antennas: np.ndarray, polarization: int) -> str:
+    return f"{antennas[0]}-{antennas[1]}:{POLARIZATIONS.get(polarization, polarization)}"
 
 
 class Visibilities:
@@ -46,7 +46,7 @@ class Visibilities:
         antennas = np.stack([self._column(f"ant_{end}_array", n_rows) for end in (1, 2)]).astype(np.int64)
         self._rows = rows_of_baselines(antennas, times_jd)
         codes = self._column("polarization_array", self._n_polarizations).astype(int).tolist()
-        names = [[product_name(*antennas[:, rows[0]], code) for code in codes] for rows in self._rows]
+        names = [[product_name(antennas[:, rows[0]], code) for code in codes] for rows in self._rows]
         self._index = {name: (b, p) for b, row in enumerate(names) for p, name in enumerate(row)}
         geometries = self._geometries(times_jd)
         self.products = {name: geometries[baseline] for name, (baseline, _) in self._index.items()}

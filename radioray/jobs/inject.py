@@ -38,7 +38,7 @@ TASK_PIXELS = 1 << 24
 
 
 class InjectSettings(SweepSettings):
-    """A sweep's settings, so that one file serves both. Flags never remove hits, so the flagger is not run."""
+    """A sweep's settings, so that one file serves both. Flags remove no hit, so no flagger is run."""
 
     signals: int = Field(2000, ge=1, le=10**8)
     snr_low: float | None = Field(None, gt=0)
@@ -150,7 +150,7 @@ def _searchable(
 def _plan(
     files: dict[str, tuple[Geometry, int]], population: Population, n_tones: int, seed: int
 ) -> list[Trial]:
-    """Clusters lie at even steps through all the inputs' channels, so that each part counts by its bandwidth."""
+    """Clusters lie at even steps through all the inputs' channels, so each part counts by its size."""
     urls, sizes = list(files), np.array([geometry.n_channels for geometry, _ in files.values()])
     n_clusters = math.ceil(n_tones / CLUSTER_TONES)
     places = (

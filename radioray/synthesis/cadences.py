@@ -23,7 +23,7 @@ GATHERED_SHARE = 0.85
 
 @dataclass(frozen=True)
 class PlantedSignal:
-    """`tone` holds in the first scan. `snrs` and `offsets_hz`, from the smooth track, have one value a scan."""
+    """`tone` holds in the first scan. `snrs` and `offsets_hz`, from the track, have one value a scan."""
 
     role: str
     tone: Tone

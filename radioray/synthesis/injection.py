@@ -41,14 +41,14 @@ class Population:
     def draw(
         self, geometry: Geometry, channels: range, count: int, rng: np.random.Generator
     ) -> list[Injection]:
-        """Tones that pass through `channels` at mid-observation, one in each even share, and stay in the band."""
+        """Tones that stay in the band, and at mid-observation lie one in each even share of `channels`."""
         drifts = self._fastest_hz_s(geometry) * rng.uniform(-1, 1, count)
         half_shifts = drifts / geometry.unit_drift_hz_s * (geometry.n_samples - 1) / 2
         reach = np.abs(drifts / geometry.unit_drift_hz_s) * geometry.n_samples / 2
         low = np.clip(channels.start, reach, geometry.n_channels - 1 - reach)
         high = np.clip(channels.stop - 1, reach, geometry.n_channels - 1 - reach)
         middles = low + (high - low) * (np.arange(count) + rng.random(count)) / count
-        snrs = np.exp(rng.uniform(*np.log(self.snr_range), count))
+        snrs = np.exp(rng.uniform(math.log(self.snr_range[0]), math.log(self.snr_range[1]), count))
         starts_mhz = geometry.frequency_mhz(middles - half_shifts)
         return [
             Injection(Tone(frequency, drift, self.width_hz), snr)
@@ -70,7 +70,7 @@ def injected(
 ) -> np.ndarray:
     """A copy of the window's pixels with the tones in it. `sigma` is each channel's noise.
 
-    A pixel that is not `usable` stays as it is, so that a tone in a blanked band is lost, as a real one would be.
+    A pixel that is not `usable` stays as it is, so a tone in a blanked band is lost like a real one.
     """
     n_samples, n_channels = window.shape
     fch1_mhz = geometry.frequency_mhz(window.channel_start)

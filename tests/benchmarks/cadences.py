@@ -21,8 +21,8 @@ from radioray.synthesis.cadences import SKY, crowded_cadence
 MATCH_HZ, MATCH_HZ_S = 60.0, 0.15
 
 
-def radioray_events(paths, folder):
-    run = sweep(paths, folder / "run", flagger="none", cpus=1)
+def radioray_events(paths, folder, detector):
+    run = sweep(paths, folder / "run", detector=detector, flagger="none", cpus=1)
     return cadence(run, cpus=1).events.to_pylist()
 
 
@@ -69,6 +69,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cadences", type=int, default=50)
     parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--detector", default="cascade")
     parser.add_argument("--no-peer", action="store_true")
     arguments = parser.parse_args()
     totals, seconds = {"radioray": Counter(), "turboSETI": Counter()}, Counter()
@@ -79,7 +80,7 @@ def main():
             for scan, path in zip(planted.scans, paths, strict=True):
                 write_filterbank(scan, path)
             started = time.process_time()
-            events = radioray_events(paths, Path(name))
+            events = radioray_events(paths, Path(name), arguments.detector)
             seconds["radioray"] += time.process_time() - started
             totals["radioray"] += score([e for e in events if e["verdict"] == "candidate"], planted.signals)
             for signal in (signal for signal in planted.signals if signal.role == SKY):
@@ -92,7 +93,7 @@ def main():
     for tool in seconds:
         counts = totals[tool]
         print(
-            f"{tool}: kept {counts['kept']} of {counts['sky']}; {counts['false']} false; {seconds[tool]:.0f} s of CPU"
+            f"{tool}: kept {counts['kept']}/{counts['sky']}, {counts['false']} false, {seconds[tool]:.0f} s"
         )
         print("  ", {key: count for key, count in sorted(counts.items()) if ":" in key and count})
 

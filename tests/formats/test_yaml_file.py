@@ -23,7 +23,8 @@ def load(tmp_path, content):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_as_people_type_it_and_windows_saves_it(tmp_path, encoding):
-    text = "--- # été\r\nnote: no\r\nstages:\r\n- {learning_rate: 1e-3, epochs: 010}\r\nsearch:\r\n  max_drift: '2'  \r\n"
+    text = "--- # été\r\nnote: no\r\nstages:\r\n- {learning_rate: 1e-3, epochs: 010}\r\n"
+    text += "search:\r\n  max_drift: '2'  \r\n"
     expected = Recipe(note="no", stages=[Stage(learning_rate=0.001, epochs=10)], search={"max_drift": 2})
     assert load(tmp_path, text.encode(encoding)) == expected
 

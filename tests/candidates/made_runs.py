@@ -1,0 +1,40 @@
+"""Small cadences with chosen signals, swept."""
+
+import dataclasses
+
+import numpy as np
+
+from radioray.formats.writer import write_filterbank
+from radioray.jobs.sweep import sweep
+from radioray.synthesis.cadences import IS_ON, PlantedSignal, plant
+from radioray.synthesis.noise import gbt_geometry
+from radioray.synthesis.signals import Tone
+
+GEOMETRY = gbt_geometry(8192)
+
+
+def signal(channel, drift_hz_s, snrs, offset_hz=0.0, **shape):
+    """`snrs` has a value for each scan, or one for the ON scans and one for the OFF scans."""
+    tone = Tone(GEOMETRY.frequency_mhz(channel) + offset_hz / 1e6, drift_hz_s, **shape)
+    return PlantedSignal("", tone, tuple(np.where(IS_ON, *snrs) if len(snrs) == 2 else snrs))
+
+
+def write_cadence(folder, signals, sources="ABACAD", day=0, rising=False):
+    """The files' names are in another order than their times."""
+    geometry = dataclasses.replace(GEOMETRY, start_mjd=60000.0 + day)
+    scans = plant(signals, geometry, sources, np.random.default_rng(day)).scans
+    paths = [folder / f"day{day}_{name}.h5" for name in "qzamcb"[: len(sources)]]
+    for scan, path in zip(scans, paths, strict=True):
+        if rising:
+            last_mhz = geometry.frequency_mhz(geometry.n_channels - 1)
+            scan = dataclasses.replace(
+                scan, data=scan.data[:, ::-1], fch1_mhz=last_mhz, foff_hz=-scan.foff_hz
+            )
+        write_filterbank(scan, path)
+    return paths
+
+
+def swept(folder, **settings):
+    return sweep(
+        f"{folder}/*.h5", folder / "run", **{"detector": "dedoppler", "flagger": "none", "cpus": 1} | settings
+    )

@@ -1,0 +1,123 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from radioray.candidates import report
+from radioray.candidates.plots import flag_occupancy, plot_hits
+from radioray.candidates.waterfalls import plot_event
+from radioray.formats.run import observation_key, parquet_bytes
+from radioray.jobs.cadence import cadence
+from tests import needs
+from tests.candidates.made_runs import signal, swept, write_cadence
+
+MARKUP = "</script><img src=x onerror=alert(1)>$\\x$"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = needs.program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
+        )
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    signals = [signal(4000, 0.3, (30, 0)), signal(2000, 0, (500, 500)), signal(6000, -1, (90, 90))]
+    write_cadence(folder, signals, [MARKUP, "B"] * 3)
+    (folder / "<b>broken.h5").write_text("no")
+    with pytest.warns(UserWarning, match="failed"):
+        cadence(run := swept(folder, flagger="lsm"))
+    return run
+
+
+def opened(browser, path):
+    """Also gives whatever the page logged, threw, asked or fetched."""
+    page, incidents = browser.new_context(offline=True).new_page(), []
+    for kind in ("console", "pageerror", "dialog"):
+        page.on(kind, incidents.append)
+    page.on(
+        "request",
+        lambda request: request.url.startswith(("data:", f"file://{path}")) or incidents.append(request),
+    )
+    page.goto(f"file://{path}")
+    return page, incidents
+
+
+def test_the_report_opens_offline_sorts_and_keeps_text_as_text(browser, run):
+    page, incidents = opened(browser, report.write_report(run))
+    first = page.locator("#event-cards figure").first.inner_text()
+    assert "candidate" in first
+    assert f"1. {MARKUP}" in first
+    assert "<b>broken.h5: is not a SIGPROC" in page.locator("#failed").inner_text()
+    widths = page.evaluate("Array.from(document.images, image => image.naturalWidth)")
+    assert len(widths) == 3 + 1 + 3 + 1  # Events, all hits, each signal once, and flags.
+    assert min(widths) > 500
+    for descending in (False, True):
+        page.locator("#hits").get_by_role("button", name="S/N").click()
+        snrs = [float(text) for text in page.locator("#hits td:nth-child(3)").all_inner_texts()]
+        assert snrs == pytest.approx(sorted(run.hits["snr"].to_pylist(), reverse=descending), abs=0.06)
+    assert incidents == []
+
+
+def test_an_event_s_plot_has_its_signal_on_the_track_in_the_on_scans_only(run):
+    figure = plot_event(run, run.table("events").slice(0, 1))
+    on_track = [
+        np.median(y[np.abs(x) < 2]) for x, y in (axes.lines[0].get_data() for axes in figure.axes[1::2])
+    ]
+    assert min(on_track[::2]) > 12
+    assert max(on_track[1::2]) < 4
+
+
+def test_many_hits_lost_inputs_and_stale_events_still_make_a_small_true_page(tmp_path):
+    paths = write_cadence(tmp_path, [signal(4000, 0.3, (30, 0))])
+    cadence(swept(tmp_path))
+    write_cadence(tmp_path, [], "E", day=1)
+    run = swept(tmp_path)
+    many = run.hits_of(paths[0]).take(np.zeros(200_000, int))
+    (tmp_path / f"run/hits/{observation_key(str(paths[0]))}.parquet").write_bytes(parquet_bytes(many))
+    for path in paths:
+        path.unlink()
+    report.write_report(run)
+    page = (tmp_path / "run/report.html").read_text()
+    assert len(page) < 1_000_000
+    assert "strongest 1,000 of 200,002" in page
+    assert "no such file" in page
+    assert "changed since its cadences were analysed" in page
+
+
+def test_a_run_in_which_everything_failed_does_not_claim_an_empty_sky(tmp_path):
+    with pytest.warns(UserWarning, match="failed"):
+        report.write_report(swept(tmp_path))
+    assert "says nothing about the sky" in (tmp_path / "run/report.html").read_text()
+
+
+def test_occupancy_is_the_flagged_share_at_each_frequency():
+    row = {
+        "observation": "a",
+        "status": "done",
+        "n_samples": 10,
+        "n_channels": 400,
+        "n_pixels": 4000,
+        "nfpc": None,
+    }
+    row |= {"fch1_mhz": 1000.0, "foff_hz": -1e6, "tsamp_s": 1.0, "start_mjd": 0.0, "source_name": ""}
+    flags = pa.table(
+        {
+            "observation": ["a"],
+            "time_start": [2],
+            "time_stop": [5],
+            "channel_start": [0],
+            "channel_stop": [100],
+        }
+    )
+    edges_mhz, share = flag_occupancy([row], [flags])
+    np.testing.assert_allclose(share, 0.3 * (edges_mhz[1:] > 900.6), atol=1e-9)
+
+
+def test_a_plot_shows_itself_in_a_notebook_even_with_no_hits(run):
+    assert plot_hits(run.hits.slice(0, 0))._repr_png_().startswith(b"\x89PNG")
