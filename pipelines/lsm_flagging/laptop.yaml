@@ -27,7 +27,7 @@ search:
     training.epochs: 6
 
 evaluation:
-  seeds: 3
+  seeds: 2
   # The paper's table III, with no more than 1024 neurons, and for latency an exposure of no more than 4.
   machines:
     - {readout: linear, encoding: rate, sparsity: 0.19, exposure: 16, neurons: 1024}
