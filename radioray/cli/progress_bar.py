@@ -1,7 +1,6 @@
 """A sweep's progress: a bar on a terminal, and a line now and then in a log."""
 
 import math
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -58,6 +57,6 @@ class _Lines:
         self._printed = -math.inf
 
     def __call__(self, progress: Progress) -> None:
-        if progress.updated - max(self._printed, progress.started) >= LINE_EVERY_S:
+        if progress.working_since and progress.updated - max(self._printed, progress.started) >= LINE_EVERY_S:
             self._printed = progress.updated
-            print(describe(progress), file=sys.stderr, flush=True)
+            print(describe(progress), flush=True)

@@ -61,7 +61,7 @@ def _map_wave(function: Callable, items: list, gpus: float) -> Iterator[tuple[in
     rows = [{"index": index, "item": cloudpickle.dumps(item)} for index, item in enumerate(items)]
     results: Any = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
         partial(_call, function),
-        batch_size=None,
+        batch_size=1,
         batch_format="pyarrow",
         compute=ray.data.TaskPoolStrategy(size=cpu_limit()),
         num_cpus=1,

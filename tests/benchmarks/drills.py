@@ -28,13 +28,13 @@ S3_STOPPED_S = 10
 RECIPE = """
 pipeline: lsm_flagging
 data:
-  hera: {train: 2, validation: 1, test: 1, baselines: 2, samples: 64}
-model: {encoding: direct, readout: linear, neurons: 64, exposure: 1}
+  hera: {train: 2, validation: 1, test: 1, baselines: 4, samples: 128}
+model: {encoding: direct, readout: linear, neurons: 256, exposure: 1}
 training: {epochs: 2}
 search:
   trials: 2
   space:
-    model.sparsity: {uniform: [0, 1]}
+    model.sparsity: {uniform: [0.1, 0.3]}
 """
 
 
