@@ -85,9 +85,11 @@ def channels_to_read(scan: ScanHits, state: np.ndarray, covariance: np.ndarray) 
     return max(int(low) - margin, 0), min(int(high) + margin, geometry.n_channels)
 
 
-def search(patches: Sequence[Patch], state: np.ndarray, covariance: np.ndarray, width_hz: float) -> Finding:
+def search(
+    patches: Sequence[Patch], state: np.ndarray, covariance: np.ndarray, width_hz: float, smeared: bool = True
+) -> Finding:
     """The matched filter on the patches together, over the tracks that the covariance allows."""
-    shapes = [line_shape(patch.scan.scan.geometry, state[1], width_hz) for patch in patches]
+    shapes = [line_shape(patch.scan.scan.geometry, state[1] * smeared, width_hz) for patch in patches]
     width = max(math.hypot(*shapes[0]), 1.0)
     changes, n_independent = _trials(np.vstack([patch.basis() for patch in patches]), covariance, width)
     snrs = np.array(

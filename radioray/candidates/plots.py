@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from radioray.formats.run import Run
 from radioray.formats.run_pixels import geometry_of
@@ -49,7 +50,9 @@ def plot_hits(hits: pa.Table) -> Plot:
             counts = np.histogram2d(values, frequency, (edges, across))[0]
             main.pcolormesh(across, edges, counts, norm=LogNorm(), cmap="viridis")
         side.stairs(np.histogram(values, edges)[0], edges, orientation="horizontal", fill=True, color=BLUE)
-        side.set_xscale("symlog" if len(hits) > 300 else "linear")
+        if len(hits) > 300:
+            side.set_xscale("log")
+            side.xaxis.set_major_locator(LogLocator(numticks=4))
     grid[0, 0].set(ylabel="Drift (Hz/s)")
     grid[1, 0].set(ylabel="S/N", yscale="log")
     _plain_log_ticks(grid[1, 0].yaxis, "2357" if np.ptp(np.log10(rows[1][1])) < 2 else "")

@@ -1,6 +1,6 @@
 """Decides whether one track is there only when the telescope points at the source."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,9 @@ ONE_OFF_CHANCE = 1e-3
 ONS_TOGETHER_CHANCE = 1e-4
 # Once the ON scans without a hit show the signal together, each must show this much of it.
 LEAST_ON_SNR = 3.0
+# A tone that steps or pulses, as setigen's do by default, is not smeared by its drift. That shape is tried
+# too where the smear is so many widths, and is believed at these odds against.
+UNSMEARED_FROM, UNSMEARED_ODDS = 2.0, 5.0
 # Errors of position and shift in channels: of a track found in the pixels, and allowed in a single OFF scan.
 FOUND_ERRORS = (0.5, 1.5)
 ONE_OFF_ERRORS = (1.2, 1.0)
@@ -96,6 +99,11 @@ def _measure_offs(
     if not patches:
         return np.empty(0), np.nan, False
     together = search(patches, state, covariance, width_hz)
+    fwhm, smear = line_shape(patches[0].scan.scan.geometry, state[1], width_hz)
+    if smear > UNSMEARED_FROM * fwhm:
+        sharp = search(patches, state, covariance, width_hz, smeared=False)
+        sharp = replace(sharp, chance=UNSMEARED_ODDS * sharp.chance)
+        together = min(together, sharp, key=lambda finding: finding.chance)
     alone = [search([patch], state, covariance + _slack(patch), width_hz) for patch in patches]
     strays = np.array([finding.chance < ONE_OFF_CHANCE for finding in alone])
     snrs = np.where(strays, [finding.snr for finding in alone], together.snrs)

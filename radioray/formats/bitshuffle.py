@@ -50,6 +50,8 @@ class Codec:
 
     def bytes_to_fetch(self, start: int, stop: int, stored_bytes: int) -> tuple[int, int]:
         """The head or the tail of the stored chunk, whichever is shorter, that must hold the run."""
+        if stop - start == self.chunk_items:
+            return 0, stored_bytes
         head = HEADER_BYTES + self._most_bytes(stop)
         tail = self._most_bytes(self.chunk_items - start)
         if tail < min(head, stored_bytes // 4):  # Searching a longer tail costs more than fetching it all.

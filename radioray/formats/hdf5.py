@@ -1,8 +1,12 @@
 """HDF5 on any store: opens a file, refuses one that points to others, and finds where its chunks lie."""
 
 import io
-from collections.abc import Iterator, Sequence
+import math
+import struct
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import PurePath
 from typing import Any
 
 import h5py
@@ -15,11 +19,19 @@ SIGNATURE = b"\x89HDF\r\n\x1a\n"
 # HDF5 reads its own structures a few hundred bytes at a time. From a remote store they come in pages.
 PAGE_BYTES = 1 << 14
 KEPT_PAGES = 1024
+HEAP_SIGNATURE = b"GCOL\1\0\0\0"
+MOST_CHECKED_HEAP_BYTES = 1 << 24
 
 
 def is_hdf5(head: bytes) -> bool:
     """The signature may follow a user block, whose size is a power of two from 512."""
     return any(head.startswith(SIGNATURE, at) for at in (0, *(512 << n for n in range(7))))
+
+
+def is_from_hdf5(error: BaseException) -> bool:
+    """Whether the HDF5 library itself complains, and not the store or the code that it called."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return bool(frames) and "h5py" in PurePath(frames[-1].filename).parts
 
 
 class Hdf5File:
@@ -31,8 +43,6 @@ class Hdf5File:
         except OSError as error:
             if "truncated file" in str(error):
                 raise ValueError(f"is an HDF5 file cut short, at {source.size} bytes") from error
-            if str(error).startswith("Unable to"):  # HDF5's own words, and not a store's.
-                raise ValueError(f"is an HDF5 file that is corrupt or cut short: {error}") from error
             raise
         try:
             _refuse_other_files(self.root)
@@ -46,18 +56,23 @@ class Hdf5File:
             raise ValueError(f"has no dataset {name}")
         return dataset
 
-    def locate(self, dataset: h5py.Dataset, corner: tuple[int, ...]) -> Range | None:
-        """The bytes of a chunk; None if it was never written, or was stored without its filters.
+    def locate(self, dataset: h5py.Dataset, corners: Iterable[tuple[int, ...]]) -> list[Range | None]:
+        """The bytes of each chunk; None if it was never written, or was stored without its filters.
 
         HDF5's own call for this walks the dataset's whole index, which is hundreds of requests for a large
         file. Reading a chunk does not. So this asks to read it, and notes where the stream is sent.
         """
-        try:
-            skipped_filters, content = dataset.id.read_direct_chunk(corner, out=self._stream.decoy(dataset))
-        except (RuntimeError, ValueError):
-            return None
-        stop = self._stream.tell()
-        return None if skipped_filters or stop > self.source.size else (stop - len(content), stop)
+        stream, read_chunk = self._stream, dataset.id.read_direct_chunk
+        decoy = stream.decoy(2 * math.prod(dataset.chunks) * dataset.dtype.itemsize + 1024)
+        places: list[Range | None] = []
+        for corner in corners:
+            try:
+                skipped_filters, content = read_chunk(corner, out=decoy)
+                stop = stream.tell()
+                places.append(None if skipped_filters else (stop - len(content), stop))
+            except (RuntimeError, ValueError):
+                places.append(None)
+        return places
 
     @contextmanager
     def prefetched(self, ranges: Sequence[Range]) -> Iterator[None]:
@@ -84,9 +99,8 @@ class _Stream(io.RawIOBase):
         self._pages = {at: head[at : at + PAGE_BYTES] for at in range(0, len(head), PAGE_BYTES)}
         self._decoy = np.empty(0, np.uint8)
 
-    def decoy(self, dataset: h5py.Dataset) -> np.ndarray:
-        """A buffer with room for any of the dataset's chunks, which `readinto` only pretends to fill."""
-        size = 2 * int(np.prod(dataset.chunks)) * dataset.dtype.itemsize + 1024
+    def decoy(self, size: int) -> np.ndarray:
+        """A buffer that `readinto` only pretends to fill."""
         if len(self._decoy) < size:
             self._decoy = np.empty(size, np.uint8)
         return self._decoy
@@ -104,6 +118,8 @@ class _Stream(io.RawIOBase):
             inside = max(self._source.size - self._at, 0)
             self._fill(target[:inside])
             target[inside:] = 0
+            if target[: len(HEAP_SIGNATURE)].tobytes() == HEAP_SIGNATURE:
+                _check_heap(self._source, self._at, target)
         self._at += len(target)
         return len(target)
 
@@ -125,6 +141,17 @@ class _Stream(io.RawIOBase):
                 self._pages.clear()
             self._pages[start] = read_range(self._source, start, start + PAGE_BYTES)
         return self._pages[start]
+
+
+def _check_heap(source: Source, start: int, known: np.ndarray) -> None:
+    """Strings lie in heaps. HDF5 loops for ever over one in which an entry's size has been zeroed."""
+    size = min(int.from_bytes(known[8:16].tobytes(), "little"), MOST_CHECKED_HEAP_BYTES)
+    heap, at = known.tobytes() if size <= len(known) else read_range(source, start, start + size), 16
+    while at + 16 <= min(size, len(heap)):
+        index, length = struct.unpack_from("<H6xQ", heap, at)
+        if length > source.size or not (index or length):
+            raise ValueError(f"is a corrupt HDF5 file: its heap at byte {start} is damaged")
+        at += 16 + length + -length % 8 if index else length
 
 
 def _refuse_other_files(root: h5py.File) -> None:

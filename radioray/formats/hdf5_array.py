@@ -3,16 +3,38 @@
 import itertools
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import h5py
 import numpy as np
 
 from radioray.formats import bitshuffle, limits
 from radioray.formats.hdf5 import Hdf5File
-from radioray.formats.source import LocalSource, read_runs
+from radioray.formats.source import LocalSource, Range, read_runs
 
 Box = tuple[slice, ...]
-Corner = tuple[int, ...]
+# Keeping track of a chunk takes a kilobyte or more, however small the chunk is.
+MOST_CHUNKS_AT_ONCE = 1 << 14
+
+
+class _Part(NamedTuple):
+    """Where a chunk and a box overlap. The `items` add up to the places of its two ends in the chunk."""
+
+    corner: tuple[int, ...]
+    in_dataset: Box
+    in_box: Box
+    in_chunk: Box
+    first_items: tuple[int, ...]
+    last_items: tuple[int, ...]
+
+
+class _Fetch(NamedTuple):
+    """The bytes `wanted`, of those that the chunk is `stored` in, hold the `run` of items around the part."""
+
+    wanted: Range
+    stored: Range
+    run: tuple[int, int]
+    part: _Part
 
 
 class Hdf5Array:
@@ -28,15 +50,26 @@ class Hdf5Array:
 
     def read(self, box: Box) -> np.ndarray:
         """`box` has a slice with both its ends, inside the dataset, for every axis."""
-        if self._codec:
-            return self._read_bitshuffled(box, self._codec)
         if not self.chunks:
             return self._read_contiguous(box)
+        counts = -(-np.array(_shape(box)) // self.chunks)
+        if counts.prod() > MOST_CHUNKS_AT_ONCE:
+            return self._read_in_halves(box, int(np.flatnonzero(counts > 1)[0]))
+        if self._codec:
+            return self._read_bitshuffled(box, self._codec)
         if isinstance(self._file.source, LocalSource):
             return self._read_by_hdf5(box)
-        places = (self._file.locate(self._dataset, corner) for corner in self._corners(box))
+        places = self._file.locate(self._dataset, (part.corner for part in _parts(box, self.chunks)))
         with self._file.prefetched([place for place in places if place]):
             return self._read_by_hdf5(box)
+
+    def _read_in_halves(self, box: Box, axis: int) -> np.ndarray:
+        start, stop, size = box[axis].start, box[axis].stop, self.chunks[axis]
+        middle = (start // size + (stop - 1) // size + 1) // 2 * size
+        halves = (
+            (*box[:axis], half, *box[axis + 1 :]) for half in (slice(start, middle), slice(middle, stop))
+        )
+        return np.concatenate([self.read(half) for half in halves], axis)
 
     def _bitshuffle_codec(self) -> bitshuffle.Codec | None:
         properties = self._dataset.id.get_create_plist()
@@ -75,55 +108,51 @@ class Hdf5Array:
         return runs.view(self.dtype).reshape(shape)
 
     def _read_bitshuffled(self, box: Box, codec: bitshuffle.Codec) -> np.ndarray:
-        out = np.empty(_shape(box), self.dtype)
-        parts = []
-        for corner in self._corners(box):
-            part = _ChunkPart(corner, self.chunks, box, codec)
-            if stored := self._file.locate(self._dataset, corner):
-                first, last = codec.bytes_to_fetch(part.start, part.stop, stored[1] - stored[0])
-                parts.append(((stored[0] + first, stored[0] + last), stored, part))
+        out, scratch = np.empty(_shape(box), self.dtype), np.empty(self.chunks, self.dtype)
+        parts = _parts(box, self.chunks)
+        places = self._file.locate(self._dataset, (part.corner for part in parts))
+        fetches = []
+        for part, stored in zip(parts, places, strict=True):
+            if stored:
+                run = codec.blocks_around(sum(part.first_items), sum(part.last_items) + 1)
+                first, last = codec.bytes_to_fetch(*run, stored[1] - stored[0])
+                fetches.append(_Fetch((stored[0] + first, stored[0] + last), stored, run, part))
             else:
                 out[part.in_box] = self._read_by_hdf5(part.in_dataset)
-        parts.sort(key=lambda item: item[0])
-        scratch = np.empty(codec.chunk_items, self.dtype)
-        contents = self._file.source.ranges([wanted for wanted, _, _ in parts])
-        for (wanted, stored, part), content in zip(parts, contents, strict=True):
-            place = out[part.in_box]
-            direct = place.size == part.stop - part.start and place.flags.c_contiguous
-            run = place if direct else scratch[part.start : part.stop]
-            try:
-                if wanted[0] == stored[0]:
-                    codec.decode_from_head(content, part.start, run)
-                elif not codec.decode_from_tail(content, part.start, run):
-                    codec.decode_from_head(next(self._file.source.ranges([stored])), part.start, run)
-            except bitshuffle.CorruptChunk as error:
-                raise ValueError(f"the chunk of {self._name} at {part.corner} is corrupt: {error}") from error
-            if not direct:
-                place[...] = scratch.reshape(self.chunks)[part.in_chunk]
+        fetches.sort(key=lambda fetch: fetch.wanted)
+        contents = self._file.source.ranges([fetch.wanted for fetch in fetches])
+        for fetch, content in zip(fetches, contents, strict=True):
+            place, (start, stop) = out[fetch.part.in_box], fetch.run
+            if place.size == stop - start and place.flags.c_contiguous:
+                self._decode(codec, fetch, content, place)
+            else:
+                self._decode(codec, fetch, content, scratch.ravel()[start:stop])
+                place[...] = scratch[fetch.part.in_chunk]
         return out
 
-    def _corners(self, box: Box) -> Iterator[Corner]:
-        axes = (
-            range(s.start - s.start % size, s.stop, size) for s, size in zip(box, self.chunks, strict=True)
-        )
-        return itertools.product(*axes)
+    def _decode(self, codec: bitshuffle.Codec, fetch: _Fetch, content: np.ndarray, out: np.ndarray) -> None:
+        try:
+            if fetch.wanted[0] == fetch.stored[0]:
+                codec.decode_from_head(content, fetch.run[0], out)
+            elif not codec.decode_from_tail(content, fetch.run[0], out):
+                codec.decode_from_head(next(self._file.source.ranges([fetch.stored])), fetch.run[0], out)
+        except bitshuffle.CorruptChunk as error:
+            raise ValueError(
+                f"the chunk of {self._name} at {fetch.part.corner} is corrupt: {error}"
+            ) from error
 
 
-class _ChunkPart:
-    """Where a chunk and a box overlap, as an index into each, and the run of the chunk that covers it."""
+def _parts(box: Box, chunks: tuple[int, ...]) -> list[_Part]:
+    axes = [list(_overlaps(box[i], size, math.prod(chunks[i + 1 :]))) for i, size in enumerate(chunks)]
+    return [_Part._make(zip(*overlaps, strict=True)) for overlaps in itertools.product(*axes)]
 
-    def __init__(self, corner: Corner, chunks: tuple[int, ...], box: Box, codec: bitshuffle.Codec) -> None:
-        self.corner = corner
-        in_dataset, in_box, in_chunk = [], [], []
-        first = last = 0
-        for at, size, wanted in zip(corner, chunks, box, strict=True):
-            start, stop = max(at, wanted.start), min(at + size, wanted.stop)
-            in_dataset.append(slice(start, stop))
-            in_box.append(slice(start - wanted.start, stop - wanted.start))
-            in_chunk.append(slice(start - at, stop - at))
-            first, last = first * size + start - at, last * size + stop - at - 1
-        self.in_dataset, self.in_box, self.in_chunk = tuple(in_dataset), tuple(in_box), tuple(in_chunk)
-        self.start, self.stop = codec.blocks_around(first, last + 1)
+
+def _overlaps(wanted: slice, size: int, stride: int) -> Iterator[tuple]:
+    """The fields of `_Part`, for each chunk along one axis."""
+    for at in range(wanted.start - wanted.start % size, wanted.stop, size):
+        start, stop = max(at, wanted.start), min(at + size, wanted.stop)
+        indices = (slice(start - origin, stop - origin) for origin in (0, wanted.start, at))
+        yield at, *indices, (start - at) * stride, (stop - 1 - at) * stride
 
 
 def _shape(box: Box) -> tuple[int, ...]:

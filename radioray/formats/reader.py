@@ -9,7 +9,7 @@ import numpy as np
 from radioray.errors import InputError, UsageError
 from radioray.formats.fbh5 import Fbh5File
 from radioray.formats.filterbank import Filterbank
-from radioray.formats.hdf5 import Hdf5File, is_hdf5
+from radioray.formats.hdf5 import Hdf5File, is_from_hdf5, is_hdf5
 from radioray.formats.sigproc import SigprocFile
 from radioray.formats.sigproc_header import MAGIC, MAX_HEADER_BYTES
 from radioray.formats.source import open_source, read_range
@@ -89,6 +89,8 @@ def input_errors(url: str) -> Iterator[None]:
         yield
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        if is_from_hdf5(error):
+            cause = f"is an HDF5 file that is corrupt or cut short: {cause}"
         raise InputError(redact(f"{url}: {' '.join(cause.split())}")) from error
 
 

@@ -49,14 +49,15 @@ def load_yaml(url: str | os.PathLike[str], model: type[Model]) -> Model:
 def read_mapping(url: str | os.PathLike[str]) -> dict[str, Any]:
     """The file's keys and values, unchecked. An empty file has none."""
     try:
-        content = yaml.load(storage.read_bytes(os.fspath(url)), _Loader)
+        content = yaml.load(stored := storage.read_bytes(os.fspath(url)), _Loader)
     except FileNotFoundError as error:
         raise UsageError(f"{url}: no such file") from error
     except yaml.reader.ReaderError as error:
         raise UsageError(f"{url} is not UTF-8 text at position {error.position}: save it as UTF-8") from error
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " (use spaces, not tabs)" if "'\\t'" in str(error.problem) else ""
+        odd_space = b"\t" in stored or "\N{NO-BREAK SPACE}".encode() in stored
+        hint = " (use plain spaces, not tabs or no-break spaces)" * odd_space
         raise UsageError(f"{url}{line}: {error.problem}{hint}") from error
     except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"{url}: {getattr(error, 'strerror', None) or error}") from error

@@ -76,7 +76,7 @@ def inject(
     inputs: Name | Iterable[Name], out: Name, *, config: Name | None = None, **options: Any
 ) -> InjectionRun:
     """Measure completeness on these inputs, which are only read. The options are the command's."""
-    settings = InjectSettings.chosen(config, options)
+    settings = InjectSettings.chosen(config, options, "inject")
     model = models.stored_model(settings.detector)
     detector = models.build_detector(settings.search, model)
     assert detector

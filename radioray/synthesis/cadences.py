@@ -1,7 +1,7 @@
 """Six-scan cadences with known signals: from the sky, and every kind of interference that imitates them."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -93,11 +93,11 @@ def demo_cadence(seed: int = 0) -> SyntheticCadence:
     return plant(signals, geometry, sources, np.random.default_rng(seed))
 
 
-def crowded_cadence(seed: int, n_channels: int = 32768) -> SyntheticCadence:
+def crowded_cadence(seed: int, n_channels: int = 32768, crowd: Mapping[str, int] = CROWD) -> SyntheticCadence:
     """Each seed is another star, on another day."""
     rng = np.random.default_rng(seed)
     geometry = dataclasses.replace(gbt_geometry(n_channels), start_mjd=50000.0 + seed)
-    signals = [_random_signal(role, geometry, rng) for role, count in CROWD.items() for _ in range(count)]
+    signals = [_random_signal(role, geometry, rng) for role, count in crowd.items() for _ in range(count)]
     offs = "BCD" if seed % 2 else "BBB"
     return plant(signals, geometry, [name for off in offs for name in (f"STAR{seed}", f"{off}{seed}")], rng)
 

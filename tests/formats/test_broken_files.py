@@ -138,6 +138,15 @@ def test_other_hdf5_is_not_taken_for_an_observation(tmp_path):
     assert "neither a filterbank" in refusal(tmp_path / "a.h5")
 
 
+@pytest.mark.parametrize(("structure", "at"), [(b"GCOL", 16), (b"TREE", 0), (b"SNOD", 0)])
+def test_zeroed_hdf5_structures_are_an_error_and_no_endless_loop(tmp_path, structure, at):
+    content = bytearray(write_h5(path := tmp_path / "a.h5", SAMPLES).read_bytes())
+    start = content.index(structure) + at
+    content[start : start + 64] = bytes(64)
+    path.write_bytes(content)
+    assert "corrupt" in refusal(path)
+
+
 def overwrite_chunk(path, at, content):
     with h5py.File(path) as file:
         chunk = file["data"].id.get_chunk_info(2)

@@ -1,17 +1,21 @@
 import csv
 import dataclasses
 import shutil
+from pathlib import Path
 
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pytest
 
+from radioray.candidates.report import write_report
 from radioray.errors import UsageError
 from radioray.formats.export import export
 from radioray.formats.export_csv import write_csv
 from radioray.formats.reader import open_observation
 from radioray.formats.writer import write_filterbank
 from radioray.jobs.cadence import cadence
+from radioray.jobs.inject import inject
 from radioray.jobs.sweep import sweep
 from tests.candidates.made_runs import signal, swept, write_cadence
 from tests.formats.test_uvh5 import HERA_FILES
@@ -120,3 +124,16 @@ def test_pyuvdata_applies_exported_flags_where_the_run_has_them(real_data, tmp_p
         )
         earlier, now = (data.get_flags(*pair, squeeze="none")[order, :, 0] for data in (before, after))
         np.testing.assert_array_equal(now, earlier | mask)
+
+
+def test_cadence_report_export_and_inject_work_on_s3(s3, tmp_path):
+    store = fsspec.filesystem("s3")
+    for path in write_cadence(tmp_path, [signal(4000, 0.3, (30, 0))]):
+        store.pipe_file(f"{s3}/in/{path.name}", path.read_bytes())
+    run = sweep(f"{s3}/in", f"{s3}/run", **QUICK)
+    assert cadence(run.url).events["verdict"].to_pylist() == ["candidate"]
+    assert b"No picture" not in store.cat_file(write_report(run.url))
+    remote, local = (export(run.url, "dat", out).files for out in (f"{s3}/dat", tmp_path / "dat"))
+    assert [store.cat_file(url) for url in remote] == [Path(path).read_bytes() for path in local]
+    assert len(inject(f"{s3}/in", f"{s3}/inject", signals=8, **QUICK).injections) == 8
+    assert store.exists(f"{s3}/inject/completeness.png")

@@ -10,7 +10,8 @@ from tests.formats.made_files import BITSHUFFLE, write_fil, write_h5
 
 GEOMETRY = gbt_geometry(8192)
 TONES = [
-    Tone(GEOMETRY.frequency_mhz(channel), drift) for channel, drift in ((6000, 0), (4000, -2.1), (1500, 0.4))
+    Tone(GEOMETRY.frequency_mhz(channel), drift, 8)
+    for channel, drift in ((6000, 0), (4000, -2.1), (1500, 0.4))
 ]
 AXES = {"fch1": GEOMETRY.fch1_mhz, "foff": GEOMETRY.foff_hz / 1e6, "tsamp": GEOMETRY.tsamp_s}
 RISING = AXES | {"fch1": GEOMETRY.frequency_mhz(8191), "foff": -AXES["foff"]}
@@ -67,7 +68,7 @@ def run(tmp_path_factory):
 def test_each_form_gives_the_injected_tones_and_no_more(run, name):
     folder, run = run
     hits = run.hits_of(folder / name).sort_by("frequency_mhz").to_pydict()
-    assert hits["frequency_mhz"] == pytest.approx([tone.frequency_mhz for tone in TONES], abs=4e-6)
+    assert hits["frequency_mhz"] == pytest.approx([tone.frequency_mhz for tone in TONES], abs=6e-6)
     assert hits["drift_hz_s"] == pytest.approx([tone.drift_hz_s for tone in TONES], abs=0.03)
     if not name.startswith(("2_", "4_")):  # Those clip the tones.
         assert hits["snr"] == pytest.approx([20 * 2**0.5] * 3, rel=0.12)

@@ -127,6 +127,13 @@ def test_margins_at_either_end_of_a_bitshuffle_chunk_are_right(tmp_path, n_chann
         np.testing.assert_array_equal(read(path, Window(0, 2, low, high)), samples[:, 0, low:high])
 
 
+@pytest.mark.parametrize("storage", [BITSHUFFLE, {}])
+def test_a_window_of_too_many_chunks_is_put_together_from_parts(tmp_path, monkeypatch, storage):
+    monkeypatch.setattr("radioray.formats.hdf5_array.MOST_CHUNKS_AT_ONCE", 3)
+    path = write_h5(tmp_path / "a.h5", samples := powers((7, 1, 100)), storage | {"chunks": (2, 1, 8)})
+    np.testing.assert_array_equal(read(path, Window(1, 7, 5, 99)), samples[1:, 0, 5:99])
+
+
 def test_chunks_that_were_never_written_read_as_blank(tmp_path):
     with h5py.File(path := tmp_path / "a.h5", "w", userblock_size=512) as file:
         data = file.create_dataset("data", (3, 1, 64), "f4", chunks=(1, 1, 64), **BITSHUFFLE)

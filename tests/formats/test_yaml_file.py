@@ -46,6 +46,7 @@ def test_an_empty_file_gives_the_defaults(tmp_path):
         ("search:\n  max_drift: 0,5", "max_drift is '0,5'"),
         ("note: a\nnote: b", "line 2: note is given twice"),
         ("search:\n\tmax_drift: 1", "line 2.*not tabs"),
+        ("note:\xa0a\nstages: []", "no-break"),
         ("note:a", "space after the colon"),
         ("note: !!python/object/apply:os.getcwd []", "line 1"),
         (b"note: \xe9t\xe9", "UTF-8"),

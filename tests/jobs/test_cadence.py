@@ -5,6 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from radioray.errors import UsageError
+from radioray.formats.reader import open_observation
+from radioray.formats.writer import write_filterbank
 from radioray.jobs.cadence import cadence
 from tests.candidates.made_runs import signal, swept, write_cadence
 
@@ -122,3 +124,15 @@ def test_three_commands_take_six_files_to_a_report_and_ray_gives_the_same_events
     here = pq.read_table(run / "events")
     network.radioray("cadence", run, "--address", "local", "--cpus", 1)
     assert pq.read_table(run / "events").equals(here)
+
+
+def test_faint_interference_that_its_drift_does_not_smear_is_rejected_too(tmp_path):
+    planted = signal(5000, 2.0, (0, 0))
+    for index, path in enumerate(paths := write_cadence(tmp_path, [])):
+        with open_observation(path) as observation, open_observation(paths[0]) as first:
+            scan = observation.spectrogram()
+            tone = planted.tone_in(index, (scan.start_mjd - first.geometry().start_mjd) * 86400)
+        channels = np.rint(tone.channels(scan.geometry, np.arange(16))).astype(int)
+        scan.data[np.arange(16), channels] += scan.data.std() * (5 if index % 2 else 40) / 4
+        write_filterbank(scan, path)
+    assert verdicts(cadence(swept(tmp_path)).events.to_pylist()) == ["seen_in_off"]
