@@ -19,6 +19,7 @@ from radioray.candidates.verdicts import CANDIDATE
 from radioray.candidates.waterfalls import plot_event, plot_hit
 from radioray.errors import InputError
 from radioray.formats import storage
+from radioray.formats.results import write_result
 from radioray.formats.run import Run
 from radioray.formats.run_pixels import run_digest
 from radioray.formats.tables import HITS
@@ -51,10 +52,7 @@ def write_report(run: Run | str | os.PathLike[str]) -> str:
         **_events(run, observations),
     )
     url = f"{run.url}/report.html"
-    try:
-        storage.patiently(lambda: storage.write_atomic(url, page.encode(errors="replace")), url)
-    except OSError as error:
-        raise storage.StoreError(storage.redact(f"can't write {url}: {error.strerror or error}")) from error
+    write_result(url, page.encode(errors="replace"))
     return url
 
 

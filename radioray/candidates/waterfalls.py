@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from radioray.candidates.plots import BLUE, ORANGE, Plot
 from radioray.detection.layout import bandpass_reach
 from radioray.detection.normalize import normalize
+from radioray.errors import InputError
 from radioray.formats.reader import open_observation
 from radioray.formats.run import Run
 from radioray.formats.run_pixels import one_row
@@ -22,6 +23,8 @@ MOST_CELLS = (64, 320)
 # In units of the line's width: how far the picture reaches beyond the track, and where its guides are drawn.
 MARGIN_WIDTHS, GUIDE_WIDTHS = 12, 3
 LEAST_MARGIN_CHANNELS = 40
+# About a gigabyte while it is drawn.
+MOST_PIXELS = 1 << 26
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +126,8 @@ def _view(url: str, track_hz: np.ndarray, low_hz: float, high_hz: float) -> View
         low, high = sorted(round(geometry.channel_at(hz / 1e6)) for hz in (low_hz, high_hz))
         reach = bandpass_reach(geometry)
         start, stop = max(low - 2 * reach, 0), min(high + 2 * reach, geometry.n_channels)
+        if geometry.n_samples * max(stop - start, high - low) > MOST_PIXELS:
+            raise InputError(f"{url}: the track spans too many pixels to draw")
         values = np.full((geometry.n_samples, high + 1 - low), np.nan, np.float32)
         if max(low, start) < min(high + 1, stop):
             field = normalize(observation.read(Window(0, geometry.n_samples, start, stop)), reach)

@@ -17,6 +17,7 @@ from radioray.formats.export_csv import write_csv
 from radioray.formats.export_dat import write_dat
 from radioray.formats.export_uvflag import require_pyuvdata, write_uvflag
 from radioray.formats.inputs import EXTENSIONS
+from radioray.formats.results import writing
 from radioray.formats.run import Run
 
 # Lists the files of earlier exports.
@@ -137,11 +138,9 @@ def _place(url: str, write: Callable[[Path], None]) -> None:
     """A file appears whole or not at all."""
     store, path = storage.locate(url)
     beside = os.path.dirname(path) if storage.is_local(url) else None
-    try:
+    with writing(url):
         if beside:
             os.makedirs(beside, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=beside) as folder:
             write(draft := Path(folder, "draft"))
             (os.replace if beside else store.put_file)(str(draft), path)
-    except OSError as error:
-        raise storage.StoreError(storage.redact(f"can't write {url}: {error.strerror or error}")) from error

@@ -15,10 +15,12 @@ from radioray.candidates.linking import ScanHits, link_hits
 from radioray.errors import InputError, UsageError
 from radioray.formats import storage
 from radioray.formats.inputs import expand_inputs
+from radioray.formats.results import writing
 from radioray.formats.run import Run
 from radioray.formats.run_pixels import geometry_of, run_digest
 from radioray.jobs.cluster import cluster_address, is_connected, ray_session
 from radioray.jobs.parallel import map_items
+from radioray.jobs.placement import check_visible
 
 CADENCES = pa.schema(
     {
@@ -71,16 +73,26 @@ def cadence(
         raise UsageError(f"max_curvature must be zero or more, but is {max_curvature}")
     observations = run.observations
     cadences = _group(observations, [on] if isinstance(on, str) else on, groups)
-    results = list(_map_bands(_bands(run, cadences, max_curvature), address, cpus))
+    results = list(_map_bands(run, _bands(run, cadences, max_curvature), address, cpus))
     failures = {number: result for number, result in results if isinstance(result, str)}
     parts = [result for number, result in results if number not in failures]
     events = ranked(
         pa.concat_tables([EVENTS.empty_table(), *parts]), cadences, run.parts("hits", RECURRENCE_COLUMNS)
     )
     table = _cadence_table(cadences, failures, run_digest(observations))
-    run.write_table("events", events)
-    run.write_table("cadences", table)
+    if failures and _has_whole_analysis(run, observations):
+        raise InputError(f"{next(iter(failures.values()))} (the events of the earlier analysis are kept)")
+    with writing(run.url):
+        run.write_table("events", events)
+        run.write_table("cadences", table)
     return CadenceResult(events, table)
+
+
+def _has_whole_analysis(run: Run, observations: pa.Table) -> bool:
+    """Once its scans are deleted, a cadence's events can't be made again."""
+    rows = run.table("cadences").to_pylist() if run.has_table("cadences") else []
+    is_current = any(row["run_digest"] == run_digest(observations) for row in rows[:1])
+    return is_current and {"done", "failed"} & {row["status"] for row in rows} == {"done"}
 
 
 def _group(observations: pa.Table, on: Sequence[str], groups: Sequence[Inputs]) -> list[Cadence]:
@@ -117,17 +129,20 @@ def _bands(run: Run, cadences: list[Cadence], max_curvature: float | None) -> It
 
 
 def _map_bands(
-    bands: Iterator[Band], address: str | None, cpus: int | None
+    run: Run, bands: Iterator[Band], address: str | None, cpus: int | None
 ) -> Iterator[tuple[int, pa.Table | str]]:
     first: list[Band] = []
     n_patches = 0
     while n_patches < PATCHES_WITHOUT_RAY and (band := next(bands, None)):
         first.append(band)
         n_patches += band.n_patches
-    if (n_patches < PATCHES_WITHOUT_RAY or cpus == 1) and not (cluster_address(address) or is_connected()):
+    is_asked = cluster_address(address) or is_connected()
+    if not first or ((n_patches < PATCHES_WITHOUT_RAY or cpus == 1) and not is_asked):
         yield from map(_judged, itertools.chain(first, bands))
         return
     with ray_session(address, cpus):
+        if is_asked:
+            check_visible(run.url, [scan.observation for band in first for scan in band.cadence.scans])
         yield from map_items(
             _judged,
             itertools.chain(first, bands),

@@ -20,6 +20,7 @@ from radioray.errors import InputError, UsageError
 from radioray.formats import storage
 from radioray.formats.inputs import Name, expand_inputs
 from radioray.formats.reader import open_observation
+from radioray.formats.results import write_result
 from radioray.formats.run import parquet_bytes
 from radioray.geometry import Geometry
 from radioray.jobs import cluster, placement
@@ -35,6 +36,7 @@ DEFAULT_SNR_RANGE = (4.0, 40.0)
 # Tones come in clusters of this many, so that a large archive is sampled without all of it being searched.
 CLUSTER_TONES = 8
 TASK_PIXELS = 1 << 24
+MOST_NAMED_ERRORS = 20
 
 
 class InjectSettings(SweepSettings):
@@ -86,11 +88,11 @@ def inject(
     errors: dict[str, str] = {}
     files = dict(_searchable(urls, detector, errors))
     if not files:
-        raise InputError("\n".join(errors.values()))
+        raise InputError("\n".join(list(errors.values())[:MOST_NAMED_ERRORS]))
     population = Population(settings.snr_range, settings.max_drift, settings.width)
     trials = _plan(files, population, settings.signals, settings.seed)
     orders = partial(Orders, settings.search, model, population, settings.seed)
-    _write(f"{folder}/{RECORD}", json.dumps(record, indent=2).encode())
+    write_result(f"{folder}/{RECORD}", json.dumps(record, indent=2).encode())
     outcomes = sorted(_do(trials, orders, settings, folder), key=lambda outcome: outcome.trial.number)
     errors |= {outcome.trial.url: outcome.error for outcome in outcomes if outcome.error}
     rows = [row for outcome in outcomes if outcome.trial.url not in errors for row in outcome.rows]
@@ -205,14 +207,7 @@ def _crashed(trials: list[Trial]) -> list[Outcome]:
 
 
 def _publish(result: InjectionRun, record: dict[str, Any]) -> None:
-    _write(f"{result.url}/injections/injections.parquet", parquet_bytes(result.injections))
-    _write(f"{result.url}/completeness/completeness.parquet", parquet_bytes(result.completeness))
-    _write(f"{result.url}/completeness.png", plot_completeness(result.completeness).png())
-    _write(f"{result.url}/{RECORD}", json.dumps(record | {"errors": result.errors}, indent=2).encode())
-
-
-def _write(url: str, content: bytes) -> None:
-    try:
-        storage.patiently(lambda: storage.write_atomic(url, content), url)
-    except OSError as error:
-        raise storage.StoreError(storage.redact(f"can't write {url}: {error.strerror or error}")) from error
+    write_result(f"{result.url}/injections/injections.parquet", parquet_bytes(result.injections))
+    write_result(f"{result.url}/completeness/completeness.parquet", parquet_bytes(result.completeness))
+    write_result(f"{result.url}/completeness.png", plot_completeness(result.completeness).png())
+    write_result(f"{result.url}/{RECORD}", json.dumps(record | {"errors": result.errors}, indent=2).encode())

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from radioray.errors import UsageError
+from radioray.errors import InputError, UsageError
 from radioray.formats.reader import open_observation
 from radioray.formats.writer import write_filterbank
 from radioray.jobs.cadence import cadence
@@ -114,6 +114,15 @@ def test_a_scan_that_is_gone_fails_its_own_cadence_only(tmp_path):
     assert result.cadences["status"].to_pylist() == ["failed", "done"]
     assert result.cadences["problem"][0].as_py() == f"{lost}: no such file"
     assert result.events["source_name"].to_pylist() == ["E"]
+
+
+def test_events_are_not_lost_by_trying_again_once_the_scans_are_deleted(tmp_path):
+    paths = write_cadence(tmp_path, [signal(2000, 0.3, (30, 0))])
+    events = cadence(run := swept(tmp_path), max_curvature=0).events
+    paths[1].unlink()
+    with pytest.raises(InputError, match="are kept"):
+        cadence(run)
+    assert verdicts(run.table("events").to_pylist()) == verdicts(events.to_pylist()) == ["candidate"]
 
 
 def test_three_commands_take_six_files_to_a_report_and_ray_gives_the_same_events(tmp_path, network):
