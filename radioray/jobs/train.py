@@ -126,18 +126,21 @@ def _epochs_shown(out: str) -> Iterator[None]:
     ended = threading.Event()
 
     def follow() -> None:
-        shown = 0
-        while not ended.wait(POLL_S):
+        shown, last_look = 0, False
+        while not last_look:
+            last_look = ended.wait(POLL_S)
             with suppress(OSError):
                 for metrics in json.loads(storage.read_bytes(f"{out}/{HISTORY}"))[shown:]:
                     print(one_line(metrics), file=sys.stderr)
                     shown += 1
 
-    threading.Thread(target=follow, daemon=True).start()
+    follower = threading.Thread(target=follow, daemon=True)
+    follower.start()
     try:
         yield
     finally:
         ended.set()
+        follower.join(POLL_S)
 
 
 def _work(
