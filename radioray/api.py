@@ -1,5 +1,6 @@
 """`detect` and `flag`: a sweep's two models on pixels in memory, without Ray."""
 
+import warnings
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -46,7 +47,9 @@ def run_detector(detector: models.Detector, frame: Spectrogram) -> pa.Table:
     geometry = frame.geometry
     tiling = detector.tiling(geometry)
     if tiling is None:
-        raise UsageError(f"channels of {abs(geometry.foff_hz):g} Hz are too wide for any drift to show")
+        width = f"{abs(geometry.foff_hz):g} Hz"
+        warnings.warn(f"not searched: channels of {width} are too wide for any drift to show", stacklevel=3)
+        return SIGNALS.empty_table()
     findings = [detector.search(_pixels(frame, tile), tile, geometry)[0] for tile in tiling.tiles(geometry)]
     return detector.finish(pa.concat_tables(findings), geometry)
 

@@ -11,6 +11,7 @@ from radioray.detection import findings, layout
 from radioray.detection.dc_spikes import is_dc_spike
 from radioray.detection.normalize import Normalized, normalize
 from radioray.detection.rounds import Kernels, find_tracks
+from radioray.detection.safeguard import unmistakable
 from radioray.detection.stamps import cut_stamps
 from radioray.detection.threshold import FALSE_HITS_PER_PIXEL
 from radioray.detection.tracks import TRACK, Limits
@@ -21,6 +22,8 @@ from radioray.tiling import Tile, Tiling
 
 # The bandpass is reported at about this many places in a file, to find its coarse channels by.
 BANDPASS_POINTS = 4096
+# Of the widest fit: a line wider than this is the bandpass, such as the crest of a ripple.
+WIDEST_STEADY, WIDEST_MOVING = 0.6, 0.95
 
 
 class Cascade:
@@ -41,6 +44,9 @@ class Cascade:
         rows["score"] = 1 - 0.5 * np.exp(-tracks["excess"][owned])
         if self.model and len(rows):
             self._classify(rows, stamps[owned], features[owned])
+            if (rows["score"] < 0.5).any():
+                sure = unmistakable(tracks[owned], stamps[owned], len(pixels))
+                rows["score"] = np.maximum(rows["score"], 0.5 * sure)
         rows = rows[rows["score"] >= self.min_score]
         return findings.to_table(np.concatenate([rows, _levels(field, tile, geometry)])), searched
 
@@ -67,7 +73,8 @@ class Cascade:
         tracks, stamps, features = (np.concatenate(column) for column in zip(*rounds, strict=True))
         # The fit is free to leave the limits, so that what lies beyond them is taken out whole.
         in_range = np.abs(tracks["shift"]) <= 1.01 * limits.max_shift + 3 * tracks["shift_error"] + 0.1
-        sought = in_range & (tracks["fwhm"] < 0.95 * limits.max_fwhm)
+        widest = np.where(np.abs(tracks["shift"]) < tracks["fwhm"], WIDEST_STEADY, WIDEST_MOVING)
+        sought = in_range & (tracks["fwhm"] < widest * limits.max_fwhm)
         return tracks[sought], stamps[sought], features[sought]
 
     @cached_property
@@ -120,5 +127,5 @@ def _levels(field: Normalized, tile: Tile, geometry: Geometry) -> np.ndarray:
     first = tile.owned.channel_start + -tile.owned.channel_start % step
     channels = np.arange(first, tile.owned.channel_stop if tile.owned.time_start == 0 else first, step)
     rows = np.zeros(len(channels), findings.FINDING)
-    rows["centre"], rows["snr"] = channels, field.level[channels - tile.read.channel_start]
-    return rows[rows["snr"] > 0]
+    rows["centre"], rows["snr"] = channels, field.log_level(channels - tile.read.channel_start)
+    return rows[np.isfinite(rows["snr"])]

@@ -10,10 +10,12 @@ from radioray.geometry import Geometry
 
 GBT_COARSE_HZ = 2_929_687.5
 KNOWN_LENGTHS = (1_048_576, 1_033_216, 999_424, 262_144)
-# A roll-off is at least this deep, as a share of the level on either side.
+# A roll-off is at least this deep, in the logarithm of the level.
 MIN_DEPTH = 0.08
 # The middle between two roll-offs is known to this share of their distance.
 PLACE_ERROR = 0.004
+# Coarse channels are believed in when this share of them show a spike.
+MOST = 0.7
 
 
 def is_dc_spike(tracks: np.ndarray, levels: np.ndarray, geometry: Geometry) -> np.ndarray:
@@ -36,8 +38,11 @@ def _on_index_grid(channels: np.ndarray, geometry: Geometry) -> np.ndarray:
     """At index length / 2 of a coarse channel, or one before it in a file that was flipped."""
     found = np.zeros(len(channels), bool)
     for length in [geometry.nfpc] if geometry.nfpc else KNOWN_LENGTHS:
-        if geometry.nfpc or geometry.n_channels % length == 0:
-            found |= _near_multiple(channels - (length - 1) / 2, length, 0.8)
+        on_grid = _near_multiple(channels - (length - 1) / 2, length, 0.8)
+        n_coarse, rest = divmod(geometry.n_channels, length)
+        # A length that the header does not give must account for the file, and for most of its spikes.
+        if geometry.nfpc or (rest == 0 and on_grid.sum() >= MOST * n_coarse):
+            found |= on_grid
     return found
 
 
@@ -61,11 +66,16 @@ def _between_roll_offs(
     needles = needles[np.argsort(channels[needles])]
     if known.all() or len(levels) < 16:
         return found
-    for middle, error in _middles(np.sort(levels, order="centre"), channels[needles], geometry):
+    middles = _middles(np.sort(levels, order="centre"), channels[needles], geometry)
+    filled = []
+    for middle, error in middles:
         near = needles[slice(*np.searchsorted(channels[needles], [middle - error, middle + error]))]
+        if 0 <= middle < geometry.n_channels:
+            filled.append(len(near) > 0)
         if len(near) and not known[near].any():
             found[near[np.abs(channels[near] - middle).argmin()]] = True
-    return found
+    # Otherwise the humps are a ripple, and a needle on one is a tone.
+    return found & (sum(filled) >= MOST * len(filled))
 
 
 def _repeating(channels: np.ndarray, geometry: Geometry) -> np.ndarray:
@@ -73,12 +83,12 @@ def _repeating(channels: np.ndarray, geometry: Geometry) -> np.ndarray:
     if not geometry.nfpc or geometry.n_channels < 2 * geometry.nfpc:
         return np.zeros(len(channels), bool)
     _, phase, counts = np.unique(np.rint(channels) % geometry.nfpc, return_inverse=True, return_counts=True)
-    return counts[phase] >= max(0.75 * (geometry.n_channels // geometry.nfpc), 2)
+    return counts[phase] >= max(MOST * (geometry.n_channels // geometry.nfpc), 2)
 
 
 def _middles(levels: np.ndarray, needles: np.ndarray, geometry: Geometry) -> list[tuple[float, float]]:
     """Where the roll-offs put the middles of coarse channels, each with its error."""
-    places, level = levels["centre"], np.log(levels["snr"])
+    places, level = levels["centre"], levels["snr"]
     dips, _ = _humps(places, -level)
     middles, widths = _humps(places, level)
     length: float | None = geometry.nfpc
@@ -112,7 +122,7 @@ def _humps(places: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndar
     """The middles and widths of the stretches that stand `MIN_DEPTH` above both their sides."""
     from scipy.signal import find_peaks  # A third of a second to import, and seldom needed.
 
-    _, peaks = find_peaks(heights, prominence=MIN_DEPTH, width=1)
+    _, peaks = find_peaks(heights, prominence=MIN_DEPTH, width=2)
     # The two flanks place a hump far better than its flat top does.
     left, right = (
         np.interp(peaks[side], np.arange(len(places)), places) for side in ("left_ips", "right_ips")

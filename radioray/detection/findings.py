@@ -14,8 +14,8 @@ BROAD_HZ, BROAD_CHANNELS = 36.0, 6.0
 KINDS = pa.array(["drifting", "steady", "intermittent", "broad"])
 
 # One track of one tile, in the file's channels and samples: it passes channel `centre` at sample `middle`.
-# `intermittent` is a probability. A row whose `n_samples` is 0 is no track: it gives the bandpass
-# level at `centre` in `snr`.
+# `intermittent` is a probability. A row whose `n_samples` is 0 is no track: it gives the logarithm of
+# the bandpass at `centre` in `snr`.
 FINDING = np.dtype(
     [
         (name, "f8")

@@ -18,6 +18,7 @@ DEAD_RUN = 32
 # Noise never falls this far below its mean, and sums of pixels this high still fit a float32.
 LOWEST_SIGMAS = -7.0
 HIGHEST_SIGMAS = 1e15
+TYPICAL_LEVEL_SIGMAS = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,13 @@ class Normalized:
     sigma: np.ndarray
     skew: float
     correlation: float
+
+    def log_level(self, channels: np.ndarray) -> np.ndarray:
+        """The bandpass's shape, NaN where unknown. Data with no true zero are given that of a typical power."""
+        level, sigma = self.level[channels], self.sigma[channels]
+        if np.count_nonzero(level < sigma / 2) > len(level) // 10:
+            return level / (TYPICAL_LEVEL_SIGMAS * median(sigma))
+        return np.log(np.where(level > 0, level, np.nan))
 
 
 def normalize(pixels: np.ndarray, reach: int = BANDPASS_REACH) -> Normalized:

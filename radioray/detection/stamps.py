@@ -20,7 +20,8 @@ def cut_stamps(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Stamps [track, (S/N, share masked), row, column] and features [track, feature].
 
-    `brightest` holds the S/N of the strongest signal so far near each channel, and is brought up to date.
+    `brightest` holds the S/N of the strongest signal so far near each channel. It gives each track its
+    `neighbour`, and is brought up to date.
     """
     stamps = np.zeros((len(tracks), 2, ROWS, COLUMNS), np.float32)
     features = np.zeros((len(tracks), N_FEATURES), np.float32)
@@ -29,8 +30,8 @@ def cut_stamps(
         width = max(math.hypot(track.fwhm, 0.8 * track.smear), 1.5)
         _cut(values, usable, centres, width, stamps[i])
         low, high = max(int(centres.min() - 2 * width), 0), max(int(centres.max() + 2 * width) + 2, 1)
-        neighbour = brightest[min(low, len(brightest) - 1) : high].max()
-        _describe(row_sums(values, usable, centres, track.fwhm, track.smear), track, neighbour, features[i])
+        track.neighbour = brightest[min(low, len(brightest) - 1) : high].max()
+        _describe(row_sums(values, usable, centres, track.fwhm, track.smear), track, features[i])
         near = brightest[max(low - int(4 * width), 0) : high + int(4 * width)]
         near[:] = np.maximum(near, track.snr)
     return stamps, features
@@ -58,7 +59,7 @@ def _cut(
 
 
 @kernel
-def _describe(sums: np.ndarray, track: np.void, neighbour: float, features: np.ndarray) -> None:
+def _describe(sums: np.ndarray, track: np.void, features: np.ndarray) -> None:
     seen = sums[1] > 0.3 * sums[1].max()
     amplitudes = np.sort(sums[0][seen] / sums[1][seen])
     typical = sums[0].sum() / sums[1].sum()
@@ -67,7 +68,7 @@ def _describe(sums: np.ndarray, track: np.void, neighbour: float, features: np.n
     features[2] = math.log(track["fwhm"]) / 2
     features[3] = math.log1p(track["smear"]) / 2
     features[4] = math.log1p(abs(track["shift"]) / len(seen)) / 2
-    features[5] = math.log1p(neighbour / track["snr"]) / 3
+    features[5] = math.log1p(track["neighbour"] / track["snr"]) / 3
     features[6] = seen.mean()
     features[7] = math.log(min(len(seen), 64) / ROWS)
     features[8] = math.tanh(amplitudes[len(amplitudes) // 5] / typical)

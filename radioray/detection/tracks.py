@@ -12,16 +12,20 @@ from radioray.detection.threshold import gaussian_sigmas, required_sigmas, rough
 
 # A drift must add this much to the squared S/N to be believed: noise does so once in a thousand.
 DRIFT_EVIDENCE = 11.0
-# And it must move the line by this much of its width, for no bright line quite fits the template.
-MIN_SHIFT_FWHM = 0.2
+# And this share of it, for no bright line quite fits the template.
+DRIFT_EVIDENCE_SHARE = 0.01
+BRIGHT_SAMPLE_SNR = 3.0
 # A steady line of the greatest width needs this much more S/N, for it may be an error in the bandpass.
 BANDPASS_SIGMAS = 12.0
 
 # In channels. `centre` is at mid-time, `shift` is from first sample to last and `smear` within a sample.
 # `excess` is how far the track passes its threshold, in standard deviations. `spiky` is 1 if a hot pixel
-# or a burst lies on it.
+# or a burst lies on it. `neighbour` is the S/N of the strongest signal found earlier near by.
 TRACK = np.dtype(
-    [(name, "f8") for name in ("centre", "shift", "fwhm", "smear", "snr", "excess", "shift_error", "spiky")]
+    [
+        (name, "f8")
+        for name in ("centre", "shift", "fwhm", "smear", "snr", "excess", "shift_error", "spiky", "neighbour")
+    ]
 )
 
 
@@ -42,6 +46,8 @@ def judge_fits(values: np.ndarray, usable: np.ndarray, fits: np.ndarray, limits:
     tracks = np.zeros(len(fits), TRACK)
     for i in range(len(fits)):
         way = _likeliest(fits[i], len(values), limits)
+        if _is_steady(values, usable, fits[i, STEADY], fits[i, way], _smear(fits[i, way], way, len(values))):
+            way = STEADY
         fit, track = fits[i, way], tracks[i]
         track.centre, track.shift, track.fwhm = fit.centre, fit.shift, fit.fwhm
         track.smear = _smear(fit, way, len(values))
@@ -64,13 +70,23 @@ def _likeliest(fits: np.ndarray, n_samples: int, limits: Limits) -> int:
             n_samples, limits.max_shift, fit.shift, max(fit.fwhm, 0.1), smear, limits.rate
         )
         evidence[way] = fit.snr**2 - needed**2 if fit.snr else -np.inf
-    way = UNSMEARED if evidence[UNSMEARED] > evidence[SMEARED] else SMEARED
-    steady, moving = fits[STEADY], fits[way]
-    unmoved = (
-        moving.snr**2 - steady.snr**2 < DRIFT_EVIDENCE or abs(moving.shift) < MIN_SHIFT_FWHM * moving.fwhm
-    )
-    # Near the threshold, a track that drifts only a little may be worth more than its steady twin.
-    return STEADY if unmoved and steady.snr > max(0.9 * moving.snr, 0) else way
+    return UNSMEARED if evidence[UNSMEARED] > evidence[SMEARED] else SMEARED
+
+
+@kernel
+def _is_steady(
+    values: np.ndarray, usable: np.ndarray, steady: np.void, moving: np.void, smear: float
+) -> bool:
+    if steady["snr"] <= max(0.75 * moving["snr"], 0):
+        return False
+    power = np.array([steady["snr"] ** 2, moving["snr"] ** 2])
+    if power[1] > BRIGHT_SAMPLE_SNR**2 * len(values):
+        # Let each sample have its own amplitude, or a line that fades would gain by moving off as it does.
+        for i, (fit, fit_smear) in enumerate(((steady, 0.0), (moving, smear))):
+            centres = line_centres(len(values), fit["centre"], fit["shift"])
+            sums = row_sums(values, usable, centres, fit["fwhm"], fit_smear)
+            power[i] = (np.maximum(sums[0], 0) ** 2 / (sums[1] + 1e-3)).sum()
+    return power[1] - power[0] < DRIFT_EVIDENCE + DRIFT_EVIDENCE_SHARE * power[1]
 
 
 @kernel

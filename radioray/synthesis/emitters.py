@@ -129,9 +129,11 @@ def _copies(tone: Emitter, offsets: np.ndarray, snrs: np.ndarray) -> list[Emitte
 
 
 def _comb(rng: Rng, tone: Emitter) -> list[Emitter]:
-    n = rng.integers(3, 10)
+    n, widths_apart = (
+        (rng.integers(3, 10), log_uniform(rng, 2.5, 12)) if rng.random() < 0.85 else (40, rng.uniform(1.9, 4))
+    )
     snrs = min(max(tone.snr, 12), 1e4) * np.exp(rng.normal(0, 0.3, n))
-    return _copies(tone, (np.arange(n) - n // 2) * log_uniform(rng, 2.5, 12), snrs)
+    return _copies(tone, (np.arange(n) - n // 2) * widths_apart, snrs)
 
 
 def _sidebands(rng: Rng, tone: Emitter) -> list[Emitter]:

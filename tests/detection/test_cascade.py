@@ -146,10 +146,14 @@ def test_kinds_are_told_apart(rng, changes, kind):
     assert emitted([replace(LINE, **changes)], rng)["kind"].to_pylist() == [kind]
 
 
-@pytest.mark.parametrize("family", sorted(FAMILIES))
+@pytest.mark.parametrize("family", sorted(set(FAMILIES) - {"keyed"}))
 def test_each_strong_line_of_a_family_is_one_hit(rng, family):
     groups = [FAMILIES[family](rng, LINE) for _ in range(20)]
     assert sum(len(emitted(group, rng)) == len(group) for group in groups) >= 17
+
+
+def test_a_strong_signal_of_a_shape_that_the_cnn_never_saw_is_kept(rng):
+    assert all(len(emitted(FAMILIES["keyed"](rng, LINE), rng)) for _ in range(50))
 
 
 @pytest.mark.parametrize("add", [artefacts.add_hot_pixels, artefacts.add_bursts])

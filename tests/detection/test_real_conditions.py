@@ -88,6 +88,14 @@ def test_a_dc_spike_is_no_hit_wherever_the_band_is_cut(cut, flipped, nfpc):
     assert_found_once(radioray.detect(frame_of(CLEAN[:, channels], geometry)), tones, geometry)
 
 
+def test_steady_tones_on_a_rippled_band_are_not_taken_for_spikes():
+    geometry = replace(GEOMETRY, nfpc=None)
+    tones = [Tone(geometry.frequency_mhz(channel)) for channel in (4000, 10000, 17000)]
+    pixels = scene(geometry, np.random.default_rng(5), tones, snr=40).data
+    pixels *= 1 + 0.1 * np.cos(2 * np.pi * np.arange(2 * NFPC) / 2000)
+    assert_found_once(radioray.detect(frame_of(pixels, geometry)), tones, geometry)
+
+
 def test_the_gbts_frequency_grid_gives_away_a_spike_with_no_roll_off_in_sight():
     whole, rng = gbt_geometry(2**20, nfpc=2**20), np.random.default_rng(1)
     start = 2**19 - 777
