@@ -2,7 +2,7 @@
 
     python infra/local_cluster.py FOLDER
 
-FOLDER keeps the bucket's data and the logs. Source FOLDER/env in another shell to use the cluster.
+FOLDER keeps the bucket's data. Source FOLDER/env in another shell to use the cluster.
 Needs SeaweedFS's `weed` on PATH (conda-forge: seaweedfs).
 """
 
@@ -23,7 +23,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 BUCKET = "radioray"
-START_TIMEOUT_S = 300
+START_TIMEOUT_S = 120
 WEED_PORTS = [f"-{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
 
 
@@ -38,7 +38,7 @@ def weed_command(data: Path, sockets: str, ports: list[int]) -> list[str]:
     return [
         *("weed", "server", "-s3", f"-dir={data}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
         *("-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=1024"),
-        *("-volume.max=100", "-s3.port.iceberg=0"),
+        *("-volume.max=100", "-volume.preStopSeconds=0", "-s3.port.iceberg=0"),
         *(f"-{part}.localSocket={sockets}/{part}" for part in ("filer", "s3")),
         *(f"{option}={port}" for option, port in zip(WEED_PORTS, ports, strict=True)),
     ]
@@ -58,8 +58,8 @@ def wait_for(ready: Callable[[], object], what: str) -> None:
     deadline = time.monotonic() + START_TIMEOUT_S
     while time.monotonic() < deadline:
         with suppress(Exception):
-            if ready() is not False:
-                return
+            ready()
+            return
         time.sleep(0.2)
     sys.exit(f"{what} did not start: see its log")
 
@@ -74,16 +74,8 @@ def make_bucket() -> None:
     store.pipe_file(f"{BUCKET}/.ready", b"ready")
 
 
-def ray_command(cpus: int, *role: str) -> list[str]:
-    return [
-        *(sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *role),
-        *("--node-ip-address=127.0.0.1", f"--num-cpus={cpus}", f"--object-store-memory={1 << 29}"),
-        *("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"),
-    ]
-
-
 def private_ray_variables(scratch: str, unused_port: int) -> dict[str, str]:
-    """Even with statistics off, `ray start` tells Ray's server so, and asks clouds which one it is in."""
+    """Even with statistics off, a cluster tells Ray's server so, and asks clouds which one it is in."""
     Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")
     return {
         "HOME": scratch,
@@ -94,35 +86,28 @@ def private_ray_variables(scratch: str, unused_port: int) -> dict[str, str]:
     }
 
 
-def has_both_nodes(dashboard: str) -> bool:
-    import requests
-
-    token = {"Authorization": f"Bearer {os.environ['RAY_AUTH_TOKEN']}"}
-    nodes = requests.get(f"{dashboard}/api/v0/nodes", headers=token, timeout=10).json()["data"]["result"]
-    return sum(node["state"] == "ALIVE" for node in nodes["result"]) == 2
-
-
-def start(stack: ExitStack, log: Path, command: list[str], variables: dict[str, str]) -> int:
-    """Each server has a process group of its own, which is ended with it. `ray stop` would end any Ray."""
-    output = stack.enter_context(log.open("w"))
-    process = subprocess.Popen(
-        command, env=os.environ | variables, stdout=output, stderr=output, start_new_session=True
-    )
-    stack.callback(stop, process)
-    return process.pid
+def start_s3(stack: ExitStack, folder: Path, scratch: str, ports: list[int]) -> int:
+    log = stack.enter_context((folder / "s3.log").open("w"))
+    server = subprocess.Popen(weed_command(folder / "s3", scratch, ports), stdout=log, stderr=log)
+    stack.callback(server.wait)
+    stack.callback(server.terminate)
+    return server.pid
 
 
-def stop(process: subprocess.Popen) -> None:
-    process.terminate()
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(20)
-    with suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
+def start_ray(stack: ExitStack, cpus: int, gcs_port: int, dashboard_port: int) -> int:
+    """Returns the process id of the second node. `ray start` would bind it to every interface."""
+    from ray.cluster_utils import Cluster
+
+    cluster = Cluster()
+    stack.callback(cluster.shutdown)
+    node = {"num_cpus": cpus, "object_store_memory": 1 << 29, "dashboard_agent_listen_port": 0}
+    cluster.add_node(**node, gcs_server_port=gcs_port, include_dashboard=True, dashboard_port=dashboard_port)
+    return cluster.add_node(**node).all_processes["raylet"][0].process.pid
 
 
 def bring_up(stack: ExitStack, folder: Path, cpus: int) -> None:
     scratch = stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True))
-    gcs, dashboard, client, unused, *weed_ports = free_ports(4 + len(WEED_PORTS))
+    gcs, dashboard, unused, *weed_ports = free_ports(3 + len(WEED_PORTS))
     variables = s3_variables(weed_ports[0], secrets.token_hex(16)) | {
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
@@ -132,17 +117,12 @@ def bring_up(stack: ExitStack, folder: Path, cpus: int) -> None:
     }
     for name in ("RAY_ADDRESS", "AWS_SESSION_TOKEN", "AWS_PROFILE"):
         os.environ.pop(name, None)
-    os.environ.update(variables)
-    private = private_ray_variables(scratch, unused)
-    head = ("--head", f"--port={gcs}", f"--dashboard-port={dashboard}", f"--ray-client-server-port={client}")
+    os.environ.update(variables | private_ray_variables(scratch, unused))
     pids = {
-        "s3": start(stack, folder / "s3.log", weed_command(folder / "s3", scratch, weed_ports), {}),
-        "head": start(stack, folder / "head.log", ray_command(cpus, *head), private),
+        "s3": start_s3(stack, folder, scratch, weed_ports),
+        "node": start_ray(stack, cpus, gcs, dashboard),
     }
-    wait_for(lambda: socket.create_connection(("127.0.0.1", dashboard)).close(), "Ray's head")
-    pids["node"] = start(stack, folder / "node.log", ray_command(cpus, f"--address=127.0.0.1:{gcs}"), private)
     wait_for(make_bucket, "S3")
-    wait_for(lambda: has_both_nodes(variables["RAY_DASHBOARD"]), "Ray's second node")
     (folder / "pids.json").write_text(json.dumps(pids))
     stack.callback((folder / "env").unlink, missing_ok=True)
     with open(folder / "env", "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:

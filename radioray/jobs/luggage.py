@@ -13,7 +13,7 @@ from radioray.models import SHIPPED
 
 NAMED_MODELS = {*SHIPPED, "dedoppler", "none"}
 # The parameters, of any command, that name data. A job's own folder is temporary, so they are made absolute.
-DATA_PARAMETERS = {"inputs", "run", "out", "data", "group", "groups"}
+DATA_PARAMETERS = {"inputs", "run", "out", "data", "group"}
 
 
 class Luggage:
@@ -24,7 +24,7 @@ class Luggage:
 
     def packed(self, parameter: str, value: str) -> str:
         """What the job is given for a command's parameter."""
-        if parameter == "inputs" and value.startswith("@") and storage.is_local(value[1:]):
+        if parameter in ("inputs", "group") and value.startswith("@") and storage.is_local(value[1:]):
             return "@" + self._text(value, "\n".join(expand_inputs(value)))
         if not (value and storage.is_local(value)):
             return value
