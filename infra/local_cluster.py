@@ -81,6 +81,7 @@ def private_ray_variables(scratch: str, unused_port: int) -> dict[str, str]:
         "HOME": scratch,
         "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local")),
         "RAY_TMPDIR": scratch,
+        "RAY_worker_niceness": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{unused_port}",
     }

@@ -13,18 +13,19 @@ set -euo pipefail
 
 # The token keeps the machine's other users out of this cluster.
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
+# Ray's sockets lie under RAY_TMPDIR, whose path must be short.
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_TMPDIR=/tmp/ray$SLURM_JOB_ID
 
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
-head=${nodes[0]}
-head_ip=$(getent ahostsv4 "$head" | awk 'NR == 1 {print $1}')
+address_of() { getent ahostsv4 "$1" | awk 'NR == 1 {print $1}'; }
+head_ip=$(address_of "${nodes[0]}")
 port=$((20000 + SLURM_JOB_ID % 10000))
 
 # Each node is a step of this job, so Slurm ends it with the job. `ray stop` would end other users' Ray too.
-trap 'kill $(jobs -p) 2>/dev/null; wait' EXIT
+trap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT
 start_node() {
     srun --nodes=1 --ntasks=1 --nodelist="$1" --cpu-bind=none \
-        ray start --block --object-store-memory=1073741824 "${@:2}" &
+        ray start --block --node-ip-address="$(address_of "$1")" --object-store-memory=1073741824 "${@:2}" &
 }
 
 wait_for_nodes() {
@@ -46,7 +47,7 @@ sys.exit(f"{count} Ray nodes did not start")
 PYTHON
 }
 
-start_node "$head" --head --node-ip-address="$head_ip" --port="$port" --include-dashboard=false
+start_node "${nodes[0]}" --head --port="$port" --include-dashboard=false
 wait_for_nodes 1
 for node in "${nodes[@]:1}"; do
     start_node "$node" --address="$head_ip:$port"

@@ -29,7 +29,7 @@ HIT_COLUMNS = {
 
 
 def print_error(message: str) -> None:
-    print(f"radioray: {printable(message)}", file=sys.stderr)
+    print(f"radioray: {printable(redact(message))}", file=sys.stderr)
 
 
 def print_sweep(ledger: Ledger) -> None:

@@ -166,7 +166,7 @@ class RunWriter:
         with contextlib.suppress(FileNotFoundError):
             if store.info(path)["type"] != "directory":
                 return False
-        return all(name.startswith(".") for name in storage.list_names(self.url))
+        return all(name.startswith(".") or name == "lost+found" for name in storage.list_names(self.url))
 
     @_on_store
     def _write_record(self, record: dict[str, Any]) -> None:

@@ -18,6 +18,7 @@ from radioray.errors import UsageError
 EMBEDDED = "local"
 # Pixels never pass through the object store, and Ray would set aside 30% of the memory for it.
 OBJECT_STORE_BYTES = 1 << 30
+WORKER_BYTES = 3 << 29
 # Ray puts its sockets 80 characters below the temporary folder, and a socket's path can have 107.
 LONGEST_TMPDIR = 16
 CONNECT_TIMEOUT_S = 10
@@ -91,7 +92,7 @@ def _embedded(cpus: int | None) -> Iterator[None]:
         stack.callback(ray.shutdown, wait_for_processes=True)
         ray.init(
             EMBEDDED,
-            num_cpus=cpus or min(local_cpus(), int(ray._private.utils.get_num_cpus())),
+            num_cpus=cpus or _affordable_cpus(),
             object_store_memory=OBJECT_STORE_BYTES,
             include_dashboard=False,
             logging_level=logging.ERROR,
@@ -101,12 +102,21 @@ def _embedded(cpus: int | None) -> Iterator[None]:
         yield
 
 
+def _affordable_cpus() -> int:
+    """The cores that this process and its container may use, and that there is memory for."""
+    from ray._common.utils import get_system_memory
+    from ray._private.utils import get_num_cpus
+
+    return max(min(local_cpus(), int(get_num_cpus()), get_system_memory() // WORKER_BYTES), 1)
+
+
 def _private_environment(folder: str) -> dict[str, str]:
     return {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Binds every listener to loopback, on Linux too.
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),  # Keeps out this machine's other users.
         "RAY_TMPDIR": folder,
+        "RAY_worker_niceness": "0",  # Workers get the command's own priority, and not Ray's lower one.
     }
 
 

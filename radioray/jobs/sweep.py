@@ -90,10 +90,15 @@ def _start_workers(
 ) -> Runner:
     orders = partial(Orders, writer.url, uuid.uuid4().hex, settings.shard_channels)
     is_shared = cluster.is_shared(settings.address)
-    if not planned or not (is_shared or _is_worth_ray(planned, cost, settings)):
+    # No other process can see this one's memory.
+    is_private = any(
+        url.startswith("memory://") for url in (writer.url, *(item.source.url for item in planned))
+    )
+    if not planned or is_private or not (is_shared or _is_worth_ray(planned, cost, settings)):
         here = partial(do_task, orders(placement.local_device(settings.device)))
         return lambda tasks: (here(task) for task in tasks)
-    stack.enter_context(cluster.ray_session(settings.address, settings.cpus))
+    cpus = settings.cpus if is_shared else settings.cpus and min(settings.cpus, cluster.local_cpus())
+    stack.enter_context(cluster.ray_session(settings.address, cpus))
     device, gpus = placement.cluster_device(settings.device)
     if is_shared:
         placement.check_visible(writer.url, [item.source.url for item in planned])
@@ -105,8 +110,6 @@ def _is_worth_ray(planned: list[Planned], cost: int, settings: SweepSettings) ->
     """Ray takes seconds to start. It repays them by its cores, and by surviving a worker's crash."""
     if cluster.cluster_address(settings.address):
         return True
-    if any(item.source.url.startswith("memory://") for item in planned):
-        return False  # No other process can read it.
     is_divisible = sum(item.n_shards for item in planned) > 1
     wants_cores = (settings.cpus or 1) > 1 and cost > TASK_COSTS[0]
     return is_divisible and (cost > SMALL_JOB_COST or wants_cores)
@@ -120,8 +123,8 @@ def _retire_old_rows(writer: RunWriter, ledger: Ledger, planned: list[Planned], 
     """Reopen the inputs that changed, and record those that can't be read."""
     earlier = {version.partition(".")[0]: version for version in done}
     for row in writer.failures(done):
-        if row["stamp"] is None and expand_inputs(row["observation"]) != [row["observation"]]:
-            writer.forget(Input(row["observation"]))  # A pattern that had matched nothing, and now does.
+        if expand_inputs(row["observation"]) != [row["observation"]]:
+            writer.forget(Input(row["observation"]))  # A pattern or folder that was empty, and is no longer.
     for source in (item.source for item in planned):
         if source.key in earlier and source.stamp is None:
             # Gone or out of reach is not changed, and its rows may be all that is left of it.

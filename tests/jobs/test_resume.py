@@ -140,11 +140,13 @@ def test_an_input_that_is_gone_keeps_its_rows(tmp_path):
     assert (len(run.hits), run.observations["status"].to_pylist()) == (1, ["done"])
 
 
-def test_a_pattern_that_comes_to_match_is_no_longer_a_failure(tmp_path):
-    with pytest.warns(UserWarning, match="no file matches"):
-        radioray.sweep(tmp_path / "*.fil", tmp_path / "run")
-    path = write_scan(tmp_path / "scan.fil")
-    run = radioray.sweep(tmp_path / "*.fil", tmp_path / "run")
+@pytest.mark.parametrize("name", ["in/*.fil", "in"])
+def test_a_pattern_or_folder_that_fills_is_no_longer_a_failure(tmp_path, name):
+    (tmp_path / "in").mkdir()
+    with pytest.warns(UserWarning, match="failed"):
+        radioray.sweep(tmp_path / name, tmp_path / "run")
+    path = write_scan(tmp_path / "in" / "scan.fil")
+    run = radioray.sweep(tmp_path / name, tmp_path / "run")
     assert run.observations["observation"].to_pylist() == [path]
 
 
