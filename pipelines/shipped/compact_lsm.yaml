@@ -2,7 +2,7 @@
 pipeline: compact_lsm
 data:
   hera: {seed: 0, train: 30, validation: 5, test: 10}
-  scenes: {seed: 0, train: 150, validation: 15, test: 6}
+  scenes: {seed: 0, train: 130, validation: 12, test: 6}
 reservoir:
   fast_neurons: 8
   slow_neurons: 8
@@ -11,9 +11,9 @@ readout:
   second: 12
   threshold: 0.5
 training:
-  epochs: 36
-  batch_size: 8192
-  learning_rate: 0.015
+  epochs: 32
+  batch_size: 4096
+  learning_rate: 0.01
   decay: cosine
 search:
   trials: 12
@@ -25,4 +25,4 @@ search:
   in_trials: {data.share: 0.15, training.epochs: 8}
 evaluation:
   ablation_seeds: 3
-  in_ablation: {data.share: 0.25, training.epochs: 16, training.batch_size: 4096}
+  in_ablation: {data.share: 0.2, training.epochs: 12}

@@ -23,9 +23,9 @@ TILE_SAMPLES = 512
 TILE_CHANNELS = 1024
 _TILING = Tiling(TILE_SAMPLES, TILE_CHANNELS, 2 * BLOCK_SAMPLES, REACH_CHANNELS)
 _POOLED_TILE_PIXELS = 2**25  # 128 MiB
-_POOLED_TILE_CELLS = (64, 2048)
-_DAMAGED_CELLS = 32
-_SURE_LOGIT = 30.0
+_POOLED_TILE_CELLS = (64, 2048)  # the fewest that show a background, and the most
+_DAMAGED_CELLS = 32  # taken apart at a time, which bounds the memory
+_SURE_LOGIT = 30.0  # its score rounds to 1
 
 
 class CompactFlagger:
@@ -63,11 +63,10 @@ class CompactFlagger:
 
     def _flag_pooled(self, pixels: np.ndarray, tile: Tile, pool: int) -> pa.Table:
         cells = pooled(pixels, pool)
-        logits = (
-            np.full_like(cells.powers, -_SURE_LOGIT)
-            if cells.are_even
-            else self._logits(cells.powers, is_pooled=True)
-        )
+        if cells.are_even:
+            logits = np.full_like(cells.powers, -_SURE_LOGIT)
+        else:
+            logits = self._logits(cells.powers, is_pooled=True)
         rows, channels = tile.owned.within(tile.read)
         logits = logits[rows, channels.start // pool : -(-channels.stop // pool)]
         if not cells.is_damaged:
@@ -79,18 +78,15 @@ class CompactFlagger:
     ) -> Iterator[pa.Table]:
         """A missing pixel is flagged alone, so the cells near one are taken apart into their channels."""
         for first in range(0, logits.shape[1], _DAMAGED_CELLS):
-            cells, part = (
-                logits[:, first : first + _DAMAGED_CELLS],
-                pixels[:, first * pool :][:, : _DAMAGED_CELLS * pool],
-            )
+            cells = logits[:, first : first + _DAMAGED_CELLS]
+            part = pixels[:, first * pool : (first + _DAMAGED_CELLS) * pool]
             start = window.channel_start + first * pool
             place = replace(window, channel_start=start, channel_stop=start + part.shape[1])
             if np.isfinite(part).all():
                 yield self._rectangles(cells, place, pool)
             else:
-                yield self._rectangles(
-                    _with_missing_flagged(cells.repeat(pool, 1)[:, : part.shape[1]], part), place
-                )
+                channels = cells.repeat(pool, axis=1)[:, : part.shape[1]]
+                yield self._rectangles(_with_missing_flagged(channels, part), place)
 
     def _logits(self, pixels: np.ndarray, is_pooled: bool) -> np.ndarray:
         ops = self._ops()

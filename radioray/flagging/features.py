@@ -39,6 +39,8 @@ CONTEXT_FEATURES = (
     *("band_skew", "band_power", "jitter", "noise_over_level", "rounding", "shortness"),
 )
 
+# The factors and quantiles below are not tuned: the readout learns what to make of each feature.
+
 BLOCK_SAMPLES = 16  # short enough to follow fringes, long enough to outvote a burst
 REACH_CHANNELS = 48  # of the widest background
 CLIP_SIGMA = 4.0  # no single pixel counts for more in a mean over channels
@@ -110,7 +112,8 @@ def _describe(planes: Array, ops: ModuleType, least_noise: float, dullness: floa
     transient_scale = 1 / xp.fmax(_believed_noise(noise, dullness * own_noise, n_samples, ops), least)
 
     slow = (level - xp.stack([_over_blocks(plane, _MEDIAN, ops) for plane in level])[:, None]) / noise
-    passing = _passing_part(slow, ops) * noise
+    brief = _brief_part(slow, ops)
+    passing = (brief + _passing_part(slow - brief, ops)) * noise
     transient = ops.less_background(planes, level - passing, grid)
     standing = steady / noise
 
@@ -119,6 +122,7 @@ def _describe(planes: Array, ops: ModuleType, least_noise: float, dullness: floa
     rows, band_context = _row_features(row_means, planes.shape[2], ops)
     context = [*narrow_context, *_wide_context(level, noise, ops), *_slow_context(slow, ops)]
     context += [*_noise_context(spread / noise, own_noise / noise, ops), 4 * channel_power, *band_context]
+    # Noise that is a large part of the level has a long tail, and rounded samples have none.
     context += [8 * noise / (noise + brightness), 4 * least / noise, 4 / n_samples**0.5]
     scales = transient_scale, 1 / (noise * xp.sqrt(1 + roughness**2))
     return Scene(
@@ -138,6 +142,17 @@ def _narrow_part(level: Array, ops: ModuleType) -> Array:
     slopes = ops.xp.nan_to_num(ops.running_middle(slopes, 7, 1, _MIDDLE))
     narrow = level - ops.running_middle(level, 10, 1, (0.38, 0.62), slopes)
     return narrow - ops.running_middle(narrow, 7, 1, (0.42, 0.58))
+
+
+def _brief_part(slow: Array, ops: ModuleType) -> Array:
+    """What a block's level owes to interference of any width that fills no more than two blocks of seven."""
+    windows = _windows_of_blocks(slow, 3).swapaxes(0, 1).reshape(7, -1)
+    low, middle, high = (
+        _over_blocks(windows, (rank / 7, (rank + 1) / 7), ops).reshape(slow.shape) for rank in (2, 3, 4)
+    )
+    # At the peak of a smooth transit, the levels around differ among themselves more than the peak does.
+    stands_out = _above(_size(slow - middle, ops) / (0.8 + 4 * _size(high - low, ops)))
+    return ops.xp.nan_to_num((slow - middle) * stands_out)
 
 
 def _passing_part(slow: Array, ops: ModuleType) -> Array:
@@ -177,7 +192,7 @@ def _narrow_context(steady: Array, ops: ModuleType) -> tuple[list[Array], Array]
     typical = _over_blocks(size, _BROAD, ops)
     roughness = ops.running_middle(typical, 16, 1, _MIDDLE)
     floor = _LEVEL_NOISE + roughness
-    lasting = _size(_five_blocks(xp.nan_to_num(steady), ops), ops) / floor
+    lasting = _size(_windows_of_blocks(xp.nan_to_num(steady), 2).sum(1), ops) / (5**0.5 * floor)
     mean = xp.stack([_over_blocks(plane, _BROAD, ops) for plane in steady])
     mean = mean - ops.running_middle(mean, 3, 1, (0.45, 0.55)) * (_size(mean, ops) < 1)
     mean_size = _size(mean, ops)
@@ -235,9 +250,10 @@ def _over_blocks(values: Array, quantiles: tuple[float, float], ops: ModuleType)
     return ops.block_middle(values, np.array([0, len(values)]), quantiles)[0]
 
 
-def _five_blocks(values: Array, ops: ModuleType) -> Array:
-    blocks = np.clip(np.arange(-2, 3)[:, None] + np.arange(values.shape[1]), 0, values.shape[1] - 1)
-    return values[:, blocks].sum(1) / 5**0.5
+def _windows_of_blocks(values: Array, reach: int) -> Array:
+    """[plane, offset, block, channel]: the blocks up to `reach` away, with the first and last repeated."""
+    blocks = np.arange(-reach, reach + 1)[:, None] + np.arange(values.shape[1])
+    return values[:, np.clip(blocks, 0, values.shape[1] - 1)]
 
 
 def _size(planes: Array, ops: ModuleType) -> Array:

@@ -1,5 +1,6 @@
 """Training the readouts. The reservoir is fixed, so its states are taken once, at a sample of the pixels."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -38,15 +39,14 @@ class Readouts(torch.nn.Module):
 
     def __init__(self, initial: dict[Mode, Readout], settings: ReadoutSettings) -> None:
         super().__init__()
+        is_read = _is_read(settings, (initial[MODES[0]].w_pixel.shape[1] - len(PIXEL_FEATURES)) // 2)
+        self.register_buffer("is_read", torch.tensor(is_read), persistent=False)
         for mode, readout in initial.items():
+            # Weights of inputs that aren't read start at zero, and stay there for want of a gradient.
+            arrays = readout._replace(w_pixel=readout.w_pixel * is_read)._asdict()
             self.add_module(
-                mode,
-                torch.nn.ParameterDict(
-                    {name: torch.tensor(part) for name, part in readout._asdict().items()}
-                ),
+                mode, torch.nn.ParameterDict({name: torch.tensor(arrays[name]) for name in arrays})
             )
-        n_neurons = (initial[MODES[0]].w_pixel.shape[1] - len(PIXEL_FEATURES)) // 2
-        self.register_buffer("is_read", torch.tensor(_is_read(settings, n_neurons)), persistent=False)
 
     def forward(self, batch: Batch) -> torch.Tensor:
         """The logits of all modes' rows, one mode after another."""
@@ -61,16 +61,15 @@ class Readouts(torch.nn.Module):
 
 
 def random_readouts(settings: ReadoutSettings, n_neurons: int, seed: int) -> dict[Mode, Readout]:
-    """Weights of inputs that aren't read start at zero, and stay there for want of a gradient."""
-    rng, is_read = np.random.default_rng(seed), _is_read(settings, n_neurons)
-    n_inputs = len(is_read) + len(CONTEXT_FEATURES)
+    rng, n_pixel = np.random.default_rng(seed), len(PIXEL_FEATURES) + 2 * n_neurons
+    n_inputs = n_pixel + len(CONTEXT_FEATURES)
 
     def drawn(*shape: int, fan_in: int) -> np.ndarray:
         return (rng.uniform(-1, 1, shape) / fan_in**0.5).astype(np.float32)
 
     return {
         mode: Readout(
-            w_pixel=drawn(settings.hidden, len(is_read), fan_in=n_inputs) * is_read,
+            w_pixel=drawn(settings.hidden, n_pixel, fan_in=n_inputs),
             w_context=drawn(settings.hidden, len(CONTEXT_FEATURES), fan_in=n_inputs),
             b_first=np.full(settings.hidden, 0.3, np.float32),
             w_second=drawn(settings.second, settings.hidden, fan_in=settings.hidden),
@@ -112,14 +111,14 @@ def draw_batches(samples: Batch, batch_size: int, n_steps: int, rng: np.random.G
     total = sum(len(rows) for rows in samples.values())
     for _ in range(n_steps):
         yield {
-            mode: rows.index_select(
-                0,
-                torch.from_numpy(
-                    rng.integers(max(len(rows), 1), size=-(-batch_size * len(rows) // total))
-                ).to(rows.device),
-            ).float()
+            mode: _drawn(rows, math.ceil(batch_size * len(rows) / total), rng)
             for mode, rows in samples.items()
         }
+
+
+def _drawn(rows: torch.Tensor, count: int, rng: np.random.Generator) -> torch.Tensor:
+    indices = torch.from_numpy(rng.integers(max(len(rows), 1), size=count))
+    return rows.index_select(0, indices.to(rows.device)).float()
 
 
 def loss(module: torch.nn.Module, batch: Batch) -> torch.Tensor:

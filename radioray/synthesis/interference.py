@@ -11,7 +11,7 @@ Pattern = tuple[Region, np.ndarray]  # where, and an amplitude of about 1 for ea
 # An emitter's pixels reach this S/N together, or the next alone; a fainter one can't be asked for.
 _LEAST_TOTAL_SNR = 8.0
 _LONE_PIXEL_SIGMA = 3.5
-_BRIGHT_SHARE = 0.25
+_BRIGHT_SHARE = 0.3
 _FAINT_RANGE, _BRIGHT_RANGE = 8.0, 1e4
 
 
@@ -22,14 +22,8 @@ class Emitters:
     mean_count: float = 8.0
     least_sigma: float = 1.0
     dip_share: float = 0.3
-    shares: tuple[float, ...] = (
-        0.3,
-        0.24,
-        0.37,
-        0.06,
-        0.03,
-        0.0,
-    )  # station, burst, blob, scatter, sweep, plateau
+    # Of stations, bursts, blobs, scatter, sweeps and plateaus.
+    shares: tuple[float, ...] = (0.29, 0.23, 0.35, 0.06, 0.03, 0.04)
 
 
 def log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
@@ -76,7 +70,11 @@ def station(shape: Shape, rng: np.random.Generator) -> Pattern:
 def burst(shape: Shape, rng: np.random.Generator) -> Pattern:
     """A few samples, over the whole band or a wide part of it."""
     channels = slice(0, shape[1]) if rng.random() < 0.3 else _span(shape[1], shape[1], rng, shortest=20)
-    return _filled(_span(shape[0], min(4, shape[0] / 8), rng), channels, rng) if shape[0] >= 4 else _nothing()
+    return (
+        _filled(_span(shape[0], min(rng.choice([4, 30], p=[0.9, 0.1]), shape[0] / 8), rng), channels, rng)
+        if shape[0] >= 4
+        else _nothing()
+    )
 
 
 def blob(shape: Shape, rng: np.random.Generator) -> Pattern:
@@ -105,10 +103,11 @@ def sweep(shape: Shape, rng: np.random.Generator) -> Pattern:
 
 
 def plateau(shape: Shape, rng: np.random.Generator) -> Pattern:
-    """A transmitter that is always on, in up to an eighth of the band."""
+    """A transmitter that is always on, in up to an eighth of the band; well above a bandpass's ripple."""
     if shape[1] < 8:
         return _nothing()
-    return _filled(slice(0, shape[0]), _span(shape[1], shape[1] / 8, rng), rng)
+    region, pattern = _filled(slice(0, shape[0]), _span(shape[1], shape[1] / 8, rng), rng)
+    return region, 2 * pattern
 
 
 _DRAWS = (station, burst, blob, scatter, sweep, plateau)

@@ -15,7 +15,7 @@ Style = Literal["power", "amplitude", "visibility", "pooled"]
 
 _CLEAN_SHARE = 0.15
 _PIXELS_PER_EMITTER = 200**2  # in a scene of this size there are about eight
-_POOLED_LEAST_SIGMA = 5.0
+_POOLED_LEAST_SIGMA = 4.5
 _TONE_TRACE_SIGMA = 0.7
 
 
