@@ -10,14 +10,15 @@ BLOCK = 16
 ROUGH_REACH = 24
 # A block's channels that lie this many standard deviations above its lowest are taken for signals.
 SIGNAL_SIGMAS = 7.0
+TROUGH_BLOCKS = 16
 
 
 @kernel
 def bandpass(spectrum: np.ndarray, scale: np.ndarray, reach: int) -> np.ndarray:
-    """A running median over `reach` channels each way, and a much shorter one wherever that fits badly.
+    """A running median over `reach` channels each way, and shorter ones wherever that fits badly.
 
-    The long one leaves wide signals standing. The short one follows what a signal never looks like: dips,
-    steps, steep slopes and a band that is uneven throughout. The noise is proportional to `scale`.
+    The long one leaves wide signals standing. The short ones follow what a signal never looks like:
+    ripple, dips, steps and a band that is uneven throughout. The noise is proportional to `scale`.
     """
     if reach <= ROUGH_REACH:
         return running_median(spectrum, reach)
@@ -25,9 +26,12 @@ def bandpass(spectrum: np.ndarray, scale: np.ndarray, reach: int) -> np.ndarray:
     floors = _block_floors(spectrum, scale, sigma)
     blocks = reach // BLOCK
     smooth = running_median(floors, blocks, max(blocks // 4, 1))
+    block_sigma = np.float32(sigma / np.sqrt(BLOCK)) * np.abs(scale[::BLOCK])
+    rippled = _near_troughs((floors - smooth) / block_sigma, blocks)
+    if rippled.any():
+        smooth = np.where(rippled, running_median(floors, max(blocks // 4, 2), 2), smooth)
     level = spread(smooth, BLOCK, len(spectrum))
-    block_sigma = sigma / np.sqrt(BLOCK) * np.abs(scale[::BLOCK])
-    rough = _rough_blocks(floors, smooth, block_sigma.astype(np.float32), blocks)
+    rough = _rough_blocks(floors, smooth, block_sigma, blocks)
     for block in np.flatnonzero(rough):
         for channel in range(block * BLOCK, min((block + 1) * BLOCK, len(spectrum))):
             near = max(min(ROUGH_REACH, channel, len(spectrum) - 1 - channel), ROUGH_REACH // 4)
@@ -59,6 +63,19 @@ def _block_floors(spectrum: np.ndarray, scale: np.ndarray, sigma: float) -> np.n
             count += value <= ceiling
         floors[block] = total / count if count else np.nan
     return floors
+
+
+@kernel
+def _near_troughs(misfit: np.ndarray, reach: int) -> np.ndarray:
+    """Where a median runs above troughs it runs below the crests between them, which look like signals."""
+    near = np.zeros(len(misfit), np.bool_)
+    for block in range(0, len(misfit) - TROUGH_BLOCKS + 1, TROUGH_BLOCKS // 2):
+        total = 0.0
+        for i in range(block, block + TROUGH_BLOCKS):
+            total += misfit[i]
+        if total < -5 * np.sqrt(TROUGH_BLOCKS):
+            near[max(block - 4 * reach, 0) : block + 4 * reach + TROUGH_BLOCKS] = True
+    return near
 
 
 @kernel

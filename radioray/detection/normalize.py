@@ -37,7 +37,7 @@ class Normalized:
     correlation: float
 
     def log_level(self, channels: np.ndarray) -> np.ndarray:
-        """The bandpass's shape, NaN where unknown. Data with no true zero are given that of a typical power."""
+        """The bandpass's shape, NaN where unknown. Data with no true zero get that of a typical power."""
         level, sigma = self.level[channels], self.sigma[channels]
         if np.count_nonzero(level < sigma / 2) > len(level) // 10:
             return level / (TYPICAL_LEVEL_SIGMAS * median(sigma))

@@ -151,6 +151,14 @@ def test_a_band_full_of_signals_loses_none(spacing, drift_hz_s):
     assert len(hits) <= 1.01 * len(tones)
 
 
+@pytest.mark.parametrize("offset", [0, 30])
+def test_bright_tones_in_long_tailed_noise_are_not_taken_for_a_crowd(offset):
+    geometry, rng = replace(gbt_geometry(2**14, 32), foff_hz=1.4, tsamp_s=1.43), np.random.default_rng(6)
+    tones = spaced_tones(geometry, rng, rng.choice([-9, 0, 9], 16), width_hz=12, spacing=1024)
+    pixels = np.rint(scene(geometry, rng, tones, snr=140).data * 20 + offset)
+    assert_found_once(radioray.detect(frame_of(pixels, geometry), max_drift=32), tones, geometry)
+
+
 @pytest.mark.parametrize("value", [0, 1, np.nan])
 def test_a_blank_frame_gives_no_hit(value):
     assert len(radioray.detect(frame_of(np.full((16, 4096), value), gbt_geometry(4096)))) == 0
