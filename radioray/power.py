@@ -23,6 +23,8 @@ class PowerRule:
         if sample.shape[1] < 2:
             return cls()
         level = float(np.median(np.abs(sample[0])))
+        if level <= FLOAT32_LEVELS[0]:  # In a frame without noise, most pixels are a line's far wings.
+            level = float(np.abs(sample[0]).max())
         fits = FLOAT32_LEVELS[0] < level < FLOAT32_LEVELS[1] or level == 0
         scale = 1.0 if fits else math.ldexp(1.0, min(-math.frexp(level)[1], 1000))
         return cls(2 if len(sample) == 2 and _is_second_power(sample * scale) else 1, scale)

@@ -26,6 +26,7 @@ from radioray.formats.tables import HITS
 
 # The page holds the first rows of each table; the Parquet files hold them all.
 MOST_ROWS = 1000
+MOST_NOTES = 8
 PICTURED_HITS, PICTURED_CANDIDATES = 6, 12
 # With few candidates, the strongest rejected events fill the pictures up to this many.
 LEAST_PICTURED_EVENTS = 4
@@ -68,6 +69,7 @@ def _observations(run: Run, observations: pa.Table) -> dict[str, Any]:
     return {
         "done": sorted(done, key=lambda row: (not row["notes"], row["start_mjd"]))[:MOST_ROWS],
         "failed": failed[:MOST_ROWS],
+        "notes": Counter(row["notes"] for row in done if row["notes"]).most_common(MOST_NOTES),
         "n_done": len(done),
         "n_failed": len(failed),
         "n_pixels": n_pixels,

@@ -38,10 +38,7 @@ def turboseti_candidates(paths, folder):
                 str(path), max_drift=4, snr=10, out_dir=str(folder), n_coarse_chan=1, blank_dc=False
             ).search()
         (listing := folder / "dat.lst").write_text("".join(f"{path.with_suffix('.dat')}\n" for path in paths))
-        try:
-            found = find_event_pipeline(str(listing), filter_threshold=3, saving=False)
-        except (IndexError, TypeError):  # It fails where the first ON scan, or a list of events, is empty.
-            found = None
+        found = find_event_pipeline(str(listing), filter_threshold=3, saving=False)
     rows = [] if found is None else found[found["status"] == "on_table_1"].to_dict("records")
     # It lists one signal many times; each is counted once.
     return [
