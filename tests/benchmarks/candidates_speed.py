@@ -1,4 +1,4 @@
-"""CPU time of reading, and of cadence, report, export and inject on large runs. About two minutes.
+"""CPU time of reading, and of cadence, report, export and inject on large runs.
 
 python -m tests.benchmarks.candidates_speed [--signals 4000] [--hits 1000000]
 """
