@@ -1,5 +1,5 @@
 # `train` shows the final model 57,000 frames. `evaluate` adds the baseline and the two-signal task:
-# four models, which take about half an hour on two cores.
+# three models, which take about half an hour on two cores.
 pipeline: cnn_localization
 
 data:
@@ -28,7 +28,8 @@ search:
     training.epochs: 4
 
 evaluation:
-  architectures: [baseline, final]
-  regimes: [bright]
-  signals: [1, 2]
-  turboseti_frames: 120
+  models:
+    - {architecture: baseline, signals: 1, regime: bright}
+    - {architecture: final, signals: 1, regime: bright}
+    - {architecture: final, signals: 2, regime: bright}
+  turboseti_frames: 240

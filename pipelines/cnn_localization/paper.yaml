@@ -30,7 +30,6 @@ search:
   in_trials:
     training.epochs: 10
 
+# With no list of `models`, all eight are compared: both architectures, regimes and numbers of signals.
 evaluation:
-  architectures: [baseline, final]
-  regimes: [full, bright]
-  signals: [1, 2]
+  peers: [turboseti, radioray]

@@ -25,7 +25,7 @@ search:
     training.epochs: 1
 
 evaluation:
-  architectures: [baseline, final]
-  regimes: [bright]
-  signals: [1]
+  models:
+    - {architecture: baseline, signals: 1, regime: bright}
+    - {architecture: final, signals: 1, regime: bright}
   turboseti_frames: 24

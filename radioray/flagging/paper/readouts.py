@@ -10,7 +10,7 @@ HEADS = 4
 FEED_FORWARD = 4 * PATCH
 # A decoded level of 0 is clean and 1 is flagged. This puts those at log-odds of −6 and 6.
 LOG_ODDS_PER_LEVEL = 12.0
-# The level at which 3% of pixels are flagged. Starting here also keeps every ReLU alive.
+# The level at which 3% of pixels are flagged.
 START_LEVEL = 0.2
 
 
@@ -25,7 +25,7 @@ class Head(nn.Module):
             self.layers = nn.Sequential(_Decoder(PATCH * settings.readouts_per_sample), _output(PATCH))
         else:
             self.projection = _output(settings.neurons)
-            self.layers = nn.Sequential(nn.ReLU() if settings.readout == "relu" else nn.Identity())
+            self.layers = nn.Sequential(_Rectifier() if settings.readout == "relu" else nn.Identity())
 
     def forward(self, rates: torch.Tensor) -> torch.Tensor:
         return self.from_projected(self.projection(rates))
@@ -33,6 +33,13 @@ class Head(nn.Module):
     def from_projected(self, projected: torch.Tensor) -> torch.Tensor:
         activity = self.layers(projected.flatten(1, 2)).unflatten(1, projected.shape[1:3])
         return LOG_ODDS_PER_LEVEL * (decode(activity, self._encoding) - 0.5)
+
+
+class _Rectifier(nn.Module):
+    """A ReLU whose gradient passes at 0 too. Otherwise the many clean pixels silence outputs for good."""
+
+    def forward(self, activity: torch.Tensor) -> torch.Tensor:
+        return activity + (activity.relu() - activity).detach()
 
 
 class _Decoder(nn.Module):

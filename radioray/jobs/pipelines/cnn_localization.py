@@ -1,6 +1,5 @@
 """Brzycki et al.: CNNs that localize one or two signals in a 32 × 1024 frame."""
 
-import itertools
 import math
 import sys
 from dataclasses import replace
@@ -9,7 +8,7 @@ from functools import partial
 from radioray.formats import storage
 from radioray.formats.model_folder import StoredModel, save_model
 from radioray.jobs.pipelines.cnn_localization_frames import Feed, frame_parts, training_feed
-from radioray.jobs.pipelines.cnn_localization_recipe import Model, Recipe
+from radioray.jobs.pipelines.cnn_localization_recipe import Recipe
 from radioray.jobs.pipelines.cnn_localization_scores import compare
 from radioray.jobs.recipes import Job, require
 from radioray.jobs.train import describe, train_learner
@@ -39,16 +38,10 @@ def tune(recipe: Recipe, job: Job) -> str:
 
 def evaluate(recipe: Recipe, job: Job) -> str:
     """The recipe's own model is in `job.out`, and those that it is compared with are in `models/` there."""
-    wanted = recipe.evaluation
-    if "turboseti" in wanted.peers:
+    if "turboseti" in recipe.evaluation.peers:
         require("turbo_seti")
-    models = [
-        Model(architecture=architecture, regime=regime, signals=signals, seed=recipe.model.seed)
-        for architecture, regime, signals in itertools.product(
-            wanted.architectures, wanted.regimes, wanted.signals
-        )
-    ]
-    folders = {model: f"{job.out}/models/{model.name}" for model in models} | {recipe.model: job.out}
+    folders = {model: f"{job.out}/models/{model.name}" for model in recipe.evaluation.models}
+    folders[recipe.model] = job.out
     for model, folder in folders.items():
         if not storage.exists(f"{folder}/model.json"):
             print(f"Training {model.name}", file=sys.stderr)

@@ -1,6 +1,6 @@
 """The settings of the CNN paper's pipeline. The defaults are the paper's."""
 
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -43,15 +43,21 @@ class Model(Strict):
 
     @property
     def name(self) -> str:
-        return f"{self.architecture}-{self.regime}-{self.signals}"
+        return f"{self.architecture}-{self.regime}-{self.signals}" + (
+            f"-seed{self.seed}" if self.seed else ""
+        )
 
 
 class Evaluation(Strict):
-    """Every combination of the first three is trained and scored."""
-
-    architectures: list[Architecture] = Field(["baseline", "final"], min_length=1)
-    regimes: list[Regime] = Field(["full", "bright"], min_length=1)
-    signals: list[Signals] = Field([1, 2], min_length=1)
+    models: list[Model] = Field(
+        [
+            Model(architecture=architecture, regime=regime, signals=signals)
+            for signals in get_args(Signals)
+            for architecture in get_args(Architecture)
+            for regime in get_args(Regime)
+        ],
+        description="Those to train and score beside the recipe's own; by default the paper's eight.",
+    )
     peers: list[Literal["turboseti", "radioray"]] = Field(["turboseti", "radioray"])
     turboseti_frames: int | None = Field(
         None, ge=FEWEST_FRAMES, description="turboSETI is slow: give it only the first test frames."

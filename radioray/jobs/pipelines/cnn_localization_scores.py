@@ -62,7 +62,7 @@ def _methods(recipe: Recipe, folders: dict[Model, str], signals: int) -> dict[st
     """Each method, the number of test frames that it is given, and whether it runs on a GPU."""
     n_frames, gpu = recipe.data.test_frames, has_gpus()
     methods: dict[str, tuple[Locate, int, bool]] = {
-        f"{model.architecture}, {model.regime}": (partial(_cnn_located, folder, gpu), n_frames, gpu)
+        model.name: (partial(_cnn_located, folder, gpu), n_frames, gpu)
         for model, folder in folders.items()
         if model.signals == signals
     }

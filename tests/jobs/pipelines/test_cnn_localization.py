@@ -25,7 +25,7 @@ pipeline: cnn_localization
 data: {train_frames: 144, validation_share: 0.125, test_frames: 24}
 model: {architecture: baseline, regime: bright}
 training: {epochs: 2, batch_size: 4}
-evaluation: {architectures: [baseline], regimes: [bright], signals: [1], turboseti_frames: 12}
+evaluation: {models: [], turboseti_frames: 12}
 """
 SCRIPT = """
 import os, runpy, sys
@@ -97,7 +97,7 @@ def test_evaluation_gives_every_methods_errors_on_the_test_frames(folder):
         bright[row["method"]].append(row["error"])
     assert np.median(bright["radioray"]) < 1
     assert np.median(bright["turboSETI"]) < 10
-    assert np.median(bright["baseline, bright"]) < 341
+    assert np.median(bright["baseline-bright-1"]) < 341
     assert (folder / "out/evaluation/errors.png").read_bytes().startswith(b"\x89PNG")
 
 
