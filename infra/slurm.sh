@@ -17,7 +17,7 @@ RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_TMPDIR=/tmp/ray$SLURM_JOB_ID
 
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
-address_of() { getent ahostsv4 "$1" | awk 'NR == 1 {print $1}'; }
+address_of() { python -c 'import socket, sys; print(socket.gethostbyname(sys.argv[1]))' "$1"; }
 head_ip=$(address_of "${nodes[0]}")
 port=$((20000 + SLURM_JOB_ID % 10000))
 

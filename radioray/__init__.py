@@ -11,8 +11,13 @@ _HOMES = {
     "Run": "formats.run",
     "Spectrogram": "spectrogram",
     "UsageError": "errors",
+    "cadence": "jobs.cadence",
     "detect": "api",
+    "export": "formats.export",
     "flag": "api",
+    "inject": "jobs.inject",
+    "open_observation": "formats.reader",
+    "write_report": "candidates.report",
     "sweep": "jobs.sweep",
 }
 __all__ = list(_HOMES)

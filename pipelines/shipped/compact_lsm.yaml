@@ -11,7 +11,7 @@ readout:
   second: 12
   threshold: 0.5
 training:
-  epochs: 32
+  epochs: 26
   batch_size: 4096
   learning_rate: 0.01
   decay: cosine
@@ -25,4 +25,4 @@ search:
   in_trials: {data.share: 0.15, training.epochs: 8}
 evaluation:
   ablation_seeds: 3
-  in_ablation: {data.share: 0.2, training.epochs: 12}
+  in_ablation: {data.share: 0.15, training.epochs: 12}

@@ -18,6 +18,8 @@ from radioray.flagging.twin import read_out
 # Nearly all pixels are plainly clean. Those that aren't are picked this much more often, and weigh less.
 _INTEREST_OF_TRUTH = 30
 _INTEREST_OF_DOUBT = 20
+# A lone pixel of interference counts as this many, or the readout spends nothing on so rare a thing.
+_LONE_PIXELS = 8
 _DOUBTFUL_SIGMA = 2.7
 _DOUBTFUL_CONTEXT = {"steady": 1.0, "significance": 2.3, "restless": 1.2, "wide": 3.0, "slow": 3.0}
 
@@ -151,25 +153,28 @@ def _is_read(settings: ReadoutSettings, n_neurons: int) -> np.ndarray:
 
 def _pick(scene: Scene, example: Example, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """A random mask of pixels, and for each one a weight that undoes its chance of being picked."""
-    interest = _INTEREST_OF_DOUBT * _is_doubtful(scene, example.truth).astype(np.float32) + 1
+    touching = _beside_truth(example.truth)
+    interest = _INTEREST_OF_DOUBT * (touching | _stands_out(scene)).astype(np.float32) + 1
     interest[example.truth] = _INTEREST_OF_TRUTH
     known = ~np.isnan(scene.transient[0])
     interest *= known
     chances = interest * np.float32(example.n_picks / max(interest.sum(), 1))
+    counts = np.where(example.truth & ~touching, np.float32(_LONE_PIXELS), np.float32(1))
+    chances = np.minimum(chances * counts, 1)
     picked = rng.random(chances.shape, np.float32) < chances
-    weights = example.n_picks / max(int(known.sum()), 1) / np.minimum(chances[picked], 1)
+    weights = example.n_picks / max(int(known.sum()), 1) * counts[picked] / chances[picked]
     return picked, weights.astype(np.float32)
 
 
-def _is_doubtful(scene: Scene, truth: np.ndarray) -> np.ndarray:
-    """Pixels that stand out in some way, or touch interference."""
+def _stands_out(scene: Scene) -> np.ndarray:
     context = [
         scene.context[:, CONTEXT_FEATURES.index(name)] > limit for name, limit in _DOUBTFUL_CONTEXT.items()
     ]
     doubtful = np.any(context, axis=0)[scene.grid.block] | (scene.rows > _DOUBTFUL_SIGMA).any(axis=0)[:, None]
     doubtful |= np.square(scene.transient * scene.transient_scale).sum(axis=0) > _DOUBTFUL_SIGMA**2
-    doubtful[1:] |= truth[:-1]
-    doubtful[:-1] |= truth[1:]
-    doubtful[:, 1:] |= truth[:, :-1]
-    doubtful[:, :-1] |= truth[:, 1:]
     return doubtful
+
+
+def _beside_truth(truth: np.ndarray) -> np.ndarray:
+    padded = np.pad(truth, 1)
+    return padded[:-2, 1:-1] | padded[2:, 1:-1] | padded[1:-1, :-2] | padded[1:-1, 2:]

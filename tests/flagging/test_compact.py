@@ -204,3 +204,11 @@ def test_a_model_that_does_not_fit_is_refused(tensors, config):
     model = stored_model("lsm")
     with pytest.raises(UsageError, match="model"):
         CompactFlagger(StoredModel(model.kind, model.config | config, model.tensors | tensors))
+
+
+@pytest.mark.parametrize(
+    "noise", [lambda shape: 50 + gaussian(shape), lambda shape: visibilities(shape) / 2**0.5]
+)
+def test_lone_pixels_at_seven_sigma_are_flagged(noise):
+    truth = np.random.default_rng(4).random((256, 512)) < 1e-3
+    assert flag(noise(truth.shape) + 7 * truth)[truth].mean() > 0.9
