@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from radioray import lanes
 from radioray.detection.kernel import kernel
 from radioray.detection.medians import SIGMA_PER_MAD, median, running_median, spread
 
-BLOCK = 16
+BLOCK = 2 * lanes.FLOATS
 # Where the band is rough, the level is a running median of this reach, channel by channel.
 ROUGH_REACH = 24
 # A block's channels that lie this many standard deviations above its lowest are taken for signals.
@@ -51,17 +52,14 @@ def _channel_scatter(spectrum: np.ndarray, scale: np.ndarray) -> float:
 def _block_floors(spectrum: np.ndarray, scale: np.ndarray, sigma: float) -> np.ndarray:
     """The mean of each block's quiet channels, however few they are."""
     floors = np.empty(-(-len(spectrum) // BLOCK), np.float32)
+    padded = np.concatenate((spectrum, np.full(BLOCK, np.nan, np.float32)))
     for block in range(len(floors)):
-        values = spectrum[block * BLOCK : (block + 1) * BLOCK]
-        lowest = np.float32(np.inf)
-        for value in values:
-            lowest = value if value < lowest else lowest
+        left, right = lanes.load(padded, block * BLOCK), lanes.load(padded, block * BLOCK + lanes.FLOATS)
+        lowest = lanes.smallest(min(left, min(right, np.inf)))
         ceiling = lowest + np.float32(SIGNAL_SIGMAS * sigma * abs(scale[block * BLOCK]))
-        total, count = np.float32(0), 0
-        for value in values:
-            total += value if value <= ceiling else np.float32(0)
-            count += value <= ceiling
-        floors[block] = total / count if count else np.nan
+        total = lanes.where_at_most(left, ceiling, left) + lanes.where_at_most(right, ceiling, right)
+        count = lanes.where_at_most(left, ceiling, 1) + lanes.where_at_most(right, ceiling, 1)
+        floors[block] = lanes.total(total) / lanes.total(count)
     return floors
 
 

@@ -1,8 +1,8 @@
 """The default detector. Without its CNN, it is the `dedoppler` detector."""
 
 import math
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +10,10 @@ import pyarrow as pa
 from radioray.detection import findings, layout
 from radioray.detection.dc_spikes import is_dc_spike
 from radioray.detection.normalize import Normalized, normalize
+from radioray.detection.records import join
 from radioray.detection.rounds import Kernels, find_tracks
 from radioray.detection.safeguard import unmistakable
+from radioray.detection.stamp_cnn_host import HostNetwork
 from radioray.detection.stamps import cut_stamps
 from radioray.detection.threshold import FALSE_HITS_PER_PIXEL
 from radioray.detection.tracks import TRACK, Limits
@@ -37,7 +39,7 @@ class Cascade:
 
     def search(self, pixels: np.ndarray, tile: Tile, geometry: Geometry) -> tuple[pa.Table, int]:
         field = normalize(pixels, layout.bandpass_reach(geometry))
-        searched = np.count_nonzero(field.usable[tile.owned.within(tile.read)])
+        searched = int(np.count_nonzero(field.usable[tile.owned.within(tile.read)]))
         tracks, stamps, features = self.candidates(field, geometry)
         owned = _owned(tracks, tile, geometry)
         rows = _in_file(tracks[owned], tile)
@@ -48,7 +50,7 @@ class Cascade:
                 sure = unmistakable(tracks[owned], stamps[owned], len(pixels))
                 rows["score"] = np.maximum(rows["score"], 0.5 * sure)
         rows = rows[rows["score"] >= self.min_score]
-        return findings.to_table(np.concatenate([rows, _levels(field, tile, geometry)])), searched
+        return findings.to_table(join([rows, _levels(field, tile, geometry)])), searched
 
     def finish(self, table: pa.Table, geometry: Geometry) -> pa.Table:
         rows = findings.from_table(table)
@@ -70,7 +72,7 @@ class Cascade:
             (tracks, *cut_stamps(field.values, field.usable, tracks, brightest))
             for tracks in find_tracks(field.values, field.usable, limits, self.kernels)
         ] or [(none := np.empty(0, TRACK), *cut_stamps(field.values, field.usable, none, brightest))]
-        tracks, stamps, features = (np.concatenate(column) for column in zip(*rounds, strict=True))
+        tracks, stamps, features = map(join, zip(*rounds, strict=True))
         # The fit is free to leave the limits, so that what lies beyond them is taken out whole.
         in_range = np.abs(tracks["shift"]) <= 1.01 * limits.max_shift + 3 * tracks["shift_error"] + 0.1
         widest = np.where(np.abs(tracks["shift"]) < tracks["fwhm"], WIDEST_STEADY, WIDEST_MOVING)
@@ -86,16 +88,17 @@ class Cascade:
         return torch_kernels(self.device)
 
     @cached_property
-    def _network(self) -> Any:
-        from radioray.detection.stamp_cnn import load_network
-
+    def _network(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         assert self.model
-        return load_network(self.model.config["width"], self.model.tensors, self.device)
+        if self.device == "cpu":
+            return HostNetwork(self.model.tensors)
+        from radioray.detection.stamp_cnn import classify, load_network
+
+        network = load_network(self.model.config["width"], self.model.tensors, self.device)
+        return partial(classify, network, device=self.device)
 
     def _classify(self, rows: np.ndarray, stamps: np.ndarray, features: np.ndarray) -> None:
-        from radioray.detection.stamp_cnn import classify
-
-        _, continuous, intermittent = classify(self._network, stamps, features, self.device).T
+        _, continuous, intermittent = self._network(stamps, features).T
         rows["score"] = continuous + intermittent
         rows["intermittent"] = intermittent / np.maximum(rows["score"], 1e-9)
 

@@ -11,7 +11,7 @@ from radioray.geometry import Geometry
 
 # A line is broad once it is wider than narrow-band searches usually go, and is also well resolved.
 BROAD_HZ, BROAD_CHANNELS = 36.0, 6.0
-KINDS = pa.array(["drifting", "steady", "intermittent", "broad"])
+KINDS = np.array(["drifting", "steady", "intermittent", "broad"], object)
 
 # One track of one tile, in the file's channels and samples: it passes channel `centre` at sample `middle`.
 # `intermittent` is a probability. A row whose `n_samples` is 0 is no track: it gives the logarithm of
@@ -28,7 +28,9 @@ FINDING = np.dtype(
 
 
 def to_table(findings: np.ndarray) -> pa.Table:
-    return pa.table({"finding": pa.FixedSizeListArray.from_arrays(findings.view("f8"), len(FINDING))})
+    return pa.table(
+        {"finding": pa.FixedSizeListArray.from_arrays(findings.view("f8"), FINDING.itemsize // 8)}
+    )
 
 
 def from_table(table: pa.Table) -> np.ndarray:
@@ -37,7 +39,7 @@ def from_table(table: pa.Table) -> np.ndarray:
 
 def join_tracks(tracks: np.ndarray) -> np.ndarray:
     """One row for a signal that neighbouring tiles both saw, or that runs through several parts in time."""
-    tracks = np.sort(tracks, order=["middle", "centre", "tile_channel"])
+    tracks = tracks[np.lexsort((tracks["tile_channel"], tracks["centre"], tracks["middle"]))]
     joined = tracks[:0]
     for part in np.split(tracks, np.flatnonzero(np.diff(tracks["middle"])) + 1):
         part = _without_twins(part)
@@ -55,7 +57,7 @@ def _without_twins(tracks: np.ndarray) -> np.ndarray:
     """Of two tiles' views of one track, keep the stronger. `tracks` is sorted by centre."""
     kept = np.ones(len(tracks), np.bool_)
     for i, track in enumerate(tracks):
-        for j in range(i + 1, np.searchsorted(tracks.centre, track.centre + _tolerance(track))):
+        for j in range(i + 1, np.searchsorted(tracks["centre"], track.centre + _tolerance(track))):
             other = tracks[j]
             parallel = abs(other.slope - track.slope) * track.n_samples < 3 * _tolerance(track)
             if kept[i] and kept[j] and parallel and other.tile_channel != track.tile_channel:
@@ -67,14 +69,15 @@ def _without_twins(tracks: np.ndarray) -> np.ndarray:
 def _extend(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
     """Continue earlier tracks with the later ones that lie on them. `later` is sorted by centre."""
     used = np.zeros(len(later), np.bool_)
-    for i in np.argsort(-earlier.snr):
+    for i in np.argsort(-earlier["snr"]):
         track = earlier[i]
         gap = later[0].middle - track.middle
         expected = track.centre + track.slope * gap
         slack = _tolerance(track) + 4 * track.slope_error * gap
         best, least = -1, np.inf
         for j in range(
-            np.searchsorted(later.centre, expected - slack), np.searchsorted(later.centre, expected + slack)
+            np.searchsorted(later["centre"], expected - slack),
+            np.searchsorted(later["centre"], expected + slack),
         ):
             other = later[j]
             turn = abs(other.slope - track.slope) - 4 * np.hypot(other.slope_error, track.slope_error)
@@ -123,7 +126,7 @@ def to_signals(tracks: np.ndarray, geometry: Geometry) -> pa.Table:
         "width_hz": width_hz,
         "snr": tracks["snr"],
         "score": tracks["score"],
-        "kind": KINDS.take(kind),
+        "kind": KINDS[kind],
         "channel": np.clip(np.rint(start), 0, geometry.n_channels - 1).astype(np.int64),
         "drift_error_hz_s": tracks["slope_error"] * abs(geometry.unit_drift_hz_s),
         "start_mjd": np.full(len(tracks), float(geometry.start_mjd)),

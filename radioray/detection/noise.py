@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from radioray.detection.kernel import kernel
+from radioray import lanes
+from radioray.detection.kernel import Single, inner_kernel, kernel
 from radioray.detection.medians import median, quantile, running_median, spread
 
 # A cell is this many channels of one sample: a signal spoils few of them, and shows in their mean.
@@ -75,14 +76,16 @@ def _draw_cells(
     across = max(min(width, pixels.shape[1] - start) // length, 1)
     total = across * len(pixels)
     stride = max(total // wanted, 1) | 1
-    cells = np.empty((length, -(-total // stride)), np.float32)
-    for cell in range(cells.shape[1]):
+    n_cells = -(-total // stride)
+    # An odd number of vectors, so that the rows do not evict each other from the cache.
+    cells = np.full((length, (n_cells + -n_cells % lanes.FLOATS) | lanes.FLOATS), np.nan, np.float32)
+    for cell in range(n_cells):
         sample, place = divmod(cell * stride, across)
-        first = start + place * length
-        row, levels, scales = pixels[sample, first:], level[first:], scale[first:]
-        inverse = np.float32(1) / gains[sample]
+        first, inverse = start + place * length, np.float32(1) / gains[sample]
         for i in range(length):
-            cells[i, cell] = (row[i] * inverse - levels[i]) / scales[i] if row[i] != blank else np.nan
+            at = np.uint64(first + i)
+            value = (pixels[sample, at] * inverse - level[at]) / scale[at]
+            cells[i, cell] = value if pixels[sample, at] != blank else np.float32(np.nan)
     return cells
 
 
@@ -107,29 +110,35 @@ def _quiet_moments(cells: np.ndarray, radiometer: bool) -> np.ndarray:
 @kernel(fastmath={"reassoc", "contract"})
 def _clipped_moments(cells: np.ndarray, mean: float, sigma: float, skew: float) -> np.ndarray:
     length, n_cells = cells.shape
-    centre, inverse = np.float32(mean), np.float32(1 / sigma)
-    pixel_limit, zero = np.float32(4.0 + 3.2 * skew), np.float32(0)
-    sums = np.zeros((5, n_cells), np.float32)
-    count, first, second, third, lagged = sums[0], sums[1], sums[2], sums[3], sums[4]
-    previous = np.zeros(n_cells, np.float32)
-    for row in cells:
-        for cell in range(n_cells):
-            value = (row[cell] - centre) * inverse
-            usable = abs(value) < pixel_limit
-            value = value if usable else zero
-            count[cell] += np.float32(usable)
-            first[cell] += value
-            second[cell] += value * value
-            third[cell] += value * value * value
-            lagged[cell] += value * previous[cell]
-            previous[cell] = value
+    sums = np.empty((5, n_cells), np.float32)
+    _sum_powers(cells, np.float32(mean), np.float32(1 / sigma), np.float32(4.0 + 3.2 * skew), sums)
+    count, first = sums[0], sums[1]
     quiet = np.abs(first) < (3.3 + skew / 2) * np.sqrt(count)
     # Prefer whole cells: beside a clipped pixel lie the flanks of its signal.
     whole = quiet & (count == length)
     kept = (whole if 4 * whole.sum() > n_cells else quiet).astype(np.float32)
-    n, m1, m2, m3, lag = [(sums[i] * kept).sum() for i in range(5)]
+    n = m1 = m2 = m3 = lag = np.float32(0)
+    for i, weight in enumerate(kept):
+        n, m1, m2 = n + weight * sums[0, i], m1 + weight * sums[1, i], m2 + weight * sums[2, i]
+        m3, lag = m3 + weight * sums[3, i], lag + weight * sums[4, i]
     m1, m2, m3 = m1 / n, m2 / n, m3 / n
     variance = m2 - m1 * m1
     skewness = (m3 - 3 * m1 * variance - m1**3) / variance**1.5
     correlation = (lag / n * length / (length - 1) - m1 * m1) / variance
     return np.array([mean + m1 * sigma, np.sqrt(variance) * sigma, skewness, correlation])
+
+
+@inner_kernel(fastmath={"contract"})
+def _sum_powers(cells: np.ndarray, centre: Single, inverse: Single, limit: Single, sums: np.ndarray) -> None:
+    """For each cell, of its standardized pixels under `limit`: Σ 1, Σ x, Σ x², Σ x³ and Σ x × the last x."""
+    length, n_cells = cells.shape
+    for cell in range(0, n_cells, lanes.FLOATS):
+        count = first = second = third = lagged = previous = lanes.zeros(cells)
+        for row in range(length):
+            raw = (lanes.load(cells, row * n_cells + cell) - centre) * inverse
+            value = lanes.where_at_most(raw * raw, limit * limit, raw)
+            count = count + lanes.where_at_most(raw * raw, limit * limit, 1)
+            first, second, third = first + value, second + value * value, third + value * value * value
+            lagged, previous = lagged + value * previous, value
+        for row, total in enumerate((count, first, second, third, lagged)):
+            lanes.store(sums, row * n_cells + cell, total)

@@ -7,7 +7,7 @@ import numpy as np
 from radioray.detection.bandpass import bandpass
 from radioray.detection.bursts import level_bursts
 from radioray.detection.crowding import relieve_crowding
-from radioray.detection.kernel import kernel
+from radioray.detection.kernel import Single, kernel
 from radioray.detection.medians import median, running_median, spread
 from radioray.detection.noise import measure_noise
 
@@ -78,7 +78,7 @@ def _normalize(
 
 
 @kernel
-def _nature(survey: np.ndarray) -> tuple[float, bool]:
+def _nature(survey: np.ndarray) -> tuple[Single, bool]:
     """The value of a missing pixel (0, unless the data are counts), and whether the data are powers."""
     counts, negative = True, 0
     for value in survey.ravel():
@@ -168,7 +168,7 @@ def _spectrum(pixels: np.ndarray, gains: np.ndarray, blank: float) -> np.ndarray
 
 
 @kernel(inline="always")
-def _present(value: float, blank: float) -> float:
+def _present(value: Single, blank: float) -> Single:
     return value if (abs(value) < np.inf) & (value != blank) else np.float32(np.nan)
 
 

@@ -10,16 +10,21 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from radioray import lanes
 from radioray.detection import taylor
-from radioray.detection.kernel import kernel
+from radioray.detection.kernel import Single, inner_kernel, kernel
+from radioray.lanes import INTEGERS as LANES
+from radioray.lanes import Lanes
 
 MAX_SLOPE = 2.5
 # Each cell takes this much of its two neighbours, which covers the tree's rounding of a path.
 SHOULDER = 0.35
 # Above this, cells grow as a square root, so that a track outranks a far brighter single pixel.
 KNEE = 4.0
-# Columns summed at a time, for the partial sums to stay in the cache.
-BLOCK = 512
+# The tree adds 16-bit integers. A cell's noise is as many units as leave room for HEADROOM times as much,
+# and at least MIN_UNITS, at which rounding costs 0.5% of the S/N.
+HEADROOM, MIN_UNITS = 256, 3
+_INT16_MAX = 2**15 - 1
 
 # `centre` is the track's channel at mid-time and `shift` its move from first sample to last, in channels.
 PROPOSAL = np.dtype([("centre", "f8"), ("shift", "f8"), ("cell", "f8"), ("snr", "f8")])
@@ -45,9 +50,18 @@ class Pyramid:
         return [taylor.schedule(self.n_samples, shift) for shift in self.max_shifts]
 
     @cached_property
-    def buffer_shape(self) -> tuple[int, int]:
-        halo = max(plan.halo for plan in self.schedules)
-        return max(plan.n_rows for plan in self.schedules), BLOCK + 2 * halo
+    def buffer_size(self) -> int:
+        return max(math.prod(plan.shape) for plan in self.schedules)
+
+    @cached_property
+    def scale(self) -> tuple[int, int]:
+        """The units in a cell's noise, and the most in a cell: no path's sum then overflows."""
+        most = _INT16_MAX // self.n_samples
+        return max(round(most / HEADROOM), MIN_UNITS), most
+
+    def floor(self, snr: float) -> int:
+        """The least sum along a path that has this S/N."""
+        return math.ceil(snr * self.scale[0] * math.sqrt(self.n_samples))
 
     @cached_property
     def reach(self) -> int:
@@ -57,21 +71,14 @@ class Pyramid:
 
 def propose(values: np.ndarray, pyramid: Pyramid, ranges: np.ndarray, min_snr: float) -> np.ndarray:
     """The local maxima above `min_snr` whose centres lie in `ranges`, half-open pairs of channels."""
-    found, buffer = [], _buffer(pyramid)
+    found, memory, floor = [], np.empty(pyramid.buffer_size + LANES, np.int16), pyramid.floor(min_snr)
+    buffer = memory[-memory.ctypes.data // 2 % LANES :]  # Starts on a cache line.
     cells, pieces = values, ranges
     for level, plan in enumerate(pyramid.schedules):
         if level:
             cells, pieces = _pool(cells, pieces, pyramid.reach >> (level - 1))
-        found.append(_search(cells, pieces, plan.steps, plan.slabs, plan.halo, buffer, 2**level, min_snr))
+        found.append(_search(cells, pieces, *plan, buffer, 2**level, *pyramid.scale, floor))
     return np.concatenate(found).view(PROPOSAL)[:, 0]
-
-
-def _buffer(pyramid: Pyramid) -> np.ndarray:
-    """Rows for the samples and the partial sums, each starting on a cache line."""
-    n_rows, width = pyramid.buffer_shape
-    memory = np.empty(n_rows * width + taylor.LANES, np.float32)
-    skip = -memory.ctypes.data // 4 % taylor.LANES
-    return memory[skip : skip + n_rows * width].reshape(n_rows, width)
 
 
 @kernel
@@ -99,34 +106,36 @@ def _search(
     pieces: np.ndarray,
     steps: np.ndarray,
     slabs: np.ndarray,
+    shape: tuple[int, int],
     halo: int,
+    overhang: int,
     buffer: np.ndarray,
     cell: int,
-    min_snr: float,
+    units: int,
+    most: int,
+    floor: int,
 ) -> np.ndarray:
-    n_samples = len(cells)
+    rows, best = buffer[: shape[0] * shape[1]].reshape(shape), np.empty(taylor.BLOCK, np.int16)
+    rows[len(cells)] = 0
     found = [(0.0, 0.0, 0.0, 0.0)][:0]
-    block = min(buffer.shape[1] - 2 * halo, BLOCK)
-    best = np.empty(block, np.float32)
-    floor = np.float32(min_snr * math.sqrt(n_samples))
-    buffer[n_samples] = 0
     for piece in pieces:
-        stop = min(piece[1], cells.shape[1] + halo)
+        stop = min(piece[1], cells.shape[1] + overhang)
         # A block's first and last columns are there only as neighbours.
-        for start in range(max(piece[0], -halo) - 1, stop - 1, block - 2):
-            n = min(block, stop + 1 - start)
-            for sample in range(n_samples):
-                _load(cells[sample], start - halo, buffer[sample, : n + 2 * halo])
-            for slab in slabs:
-                if _sum_slab(buffer, steps, slab, halo, best[:n]) < floor:
+        for start in range(max(piece[0], -overhang) - 1, stop - 1, taylor.BLOCK - 2):
+            n = min(taylor.BLOCK, stop + 1 - start)
+            for sample in range(len(cells)):
+                target = rows[sample, halo - overhang : halo + n + overhang]
+                _load(cells[sample], start - overhang, target, np.float32(units), np.float32(most))
+            for first, middle, end in slabs:
+                _sum_parts(buffer, steps[first:middle], n)
+                if _sum_paths(buffer, steps[middle:end], n, best) < floor:
                     continue
                 for i in range(1, n - 1):
                     if best[i] >= floor and best[i] > best[i - 1] and best[i] >= best[i + 1]:
-                        shift = _best_shift(buffer, steps[slab[1] : slab[2]], halo + i)
+                        shift = _shift_with_sum(buffer, steps[middle:end], i, best[i])
                         centre = (start + i + shift % 2 / 2 + 0.5) * cell - 0.5
-                        found.append(
-                            (centre, float(shift * cell), float(cell), best[i] / math.sqrt(n_samples))
-                        )
+                        snr = best[i] / (units * math.sqrt(len(cells)))
+                        found.append((centre, float(shift * cell), float(cell), snr))
     proposals = np.empty((len(found), 4))
     for i, proposal in enumerate(found):
         proposals[i] = proposal
@@ -134,62 +143,67 @@ def _search(
 
 
 @kernel(inline="always")
-def _cell_value(left: float, middle: float, right: float) -> float:
+def _cell_value(left: Single, middle: Single, right: Single, units: Single, most: Single) -> np.int16:
     value = (middle + np.float32(SHOULDER) * (left + right)) * np.float32((1 + 2 * SHOULDER**2) ** -0.5)
     root = np.sqrt(np.float32(KNEE) * abs(value))
-    return value if value < root else root
+    value = np.rint((value if value < root else root) * units)
+    value = value if value < most else most
+    return np.int16(value if value > -most else -most)
 
 
-@kernel
-def _load(row: np.ndarray, start: int, target: np.ndarray) -> None:
-    """Smoothed and compressed cells from `start` on; the row is 0 beyond its ends."""
+@inner_kernel
+def _load(row: np.ndarray, start: int, target: np.ndarray, units: Single, most: Single) -> None:
+    """Smoothed, compressed and rounded cells from `start` on; the row is 0 beyond its ends."""
     n, zero = len(row), np.float32(0)
     low, high = min(max(1 - start, 0), len(target)), max(min(n - 1 - start, len(target)), 0)
     if high > low:
         source, inner = row[start + low - 1 :], target[low:]
         for i in range(high - low):
-            inner[i] = _cell_value(source[i], source[i + 1], source[i + 2])
+            inner[i] = _cell_value(source[i], source[i + 1], source[i + 2], units, most)
     target[:low] = 0
     target[high:] = 0
     for at in (0, n - 1):
         if 0 <= at - start < len(target):
             left, right = row[at - 1] if at > 0 else zero, row[at + 1] if at < n - 1 else zero
-            target[at - start] = _cell_value(left, row[at], right)
+            target[at - start] = _cell_value(left, row[at], right, units, most)
 
 
-@kernel(fastmath={"nnan", "nsz"})
-def _sum_slab(buffer: np.ndarray, steps: np.ndarray, slab: np.ndarray, halo: int, best: np.ndarray) -> float:
-    """Fill `best` with the largest sum of the slab's paths through each column, and return the largest."""
-    flat, width, n = buffer.ravel(), buffer.shape[1], len(best)
-    best[:] = -1e30
-    for index in range(slab[0], slab[2]):
-        first = halo + steps[index, 1]
-        # Unsigned indices spare the check for negative ones, which would stop the loops vectorizing.
-        a = np.uint64(steps[index, 3] * width + first + steps[index, 7])
-        b = np.uint64(steps[index, 4] * width + first + steps[index, 8])
-        c = np.uint64(steps[index, 5] * width + first + steps[index, 9])
-        d = np.uint64(steps[index, 6] * width + first + steps[index, 10])
-        if index < slab[1]:
-            target = np.uint64(steps[index, 0] * width + first)
-            for i in range(np.uint64(n + steps[index, 2] - steps[index, 1])):
-                flat[target + i] = (flat[a + i] + flat[b + i]) + (flat[c + i] + flat[d + i])
-        else:
-            for i in range(np.uint64(n)):
-                total = (flat[a + i] + flat[b + i]) + (flat[c + i] + flat[d + i])
-                best[i] = total if total > best[i] else best[i]
-    top = best[0]
-    for i in range(n):
-        top = best[i] if best[i] > top else top
-    return top
+@inner_kernel
+def _sum_at(buffer: np.ndarray, a: int, b: int, c: int, d: int, column: int) -> Lanes:
+    first = lanes.load(buffer, a + column) + lanes.load(buffer, b + column)
+    return first + (lanes.load(buffer, c + column) + lanes.load(buffer, d + column))
 
 
-@kernel
-def _best_shift(buffer: np.ndarray, steps: np.ndarray, column: int) -> int:
-    best, shift = -np.inf, 0
-    for index in range(len(steps)):
-        total = 0.0
+@inner_kernel
+def _sum_parts(buffer: np.ndarray, steps: np.ndarray, n: int) -> None:
+    for i in range(len(steps)):
+        a, b, c, d, target = steps[i, 0], steps[i, 1], steps[i, 2], steps[i, 3], steps[i, 4]
+        for column in range(0, n + steps[i, 5], LANES):
+            lanes.store(buffer, target + column, _sum_at(buffer, a, b, c, d, column))
+
+
+@inner_kernel
+def _sum_paths(buffer: np.ndarray, steps: np.ndarray, n: int, best: np.ndarray) -> int:
+    """Fill `best` with the largest sum of the paths through each column; none exceeds the result."""
+    top = lowest = lanes.zeros(best) - _INT16_MAX
+    for column in range(0, n, 2 * LANES):
+        left = right = lowest
+        for i in range(len(steps)):
+            a, b, c, d = steps[i, 0], steps[i, 1], steps[i, 2], steps[i, 3]
+            left = max(left, _sum_at(buffer, a, b, c, d, column))
+            right = max(right, _sum_at(buffer, a, b, c, d, column + LANES))
+        lanes.store(best, column, left)
+        lanes.store(best, column + LANES, right)
+        top = max(top, max(left, right))
+    return lanes.largest(top)
+
+
+@inner_kernel
+def _shift_with_sum(buffer: np.ndarray, steps: np.ndarray, column: int, wanted: int) -> int:
+    for i in range(len(steps)):
+        total = 0
         for part in range(taylor.RADIX):
-            total += buffer[steps[index, 3 + part], column + steps[index, 7 + part]]
-        if total > best:
-            best, shift = total, steps[index, 0]
-    return shift
+            total += buffer[np.uint64(steps[i, part] + column)]
+        if total == wanted:
+            return steps[i, taylor.RADIX]
+    return 0

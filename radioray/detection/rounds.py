@@ -9,6 +9,7 @@ import numpy as np
 from radioray.detection.fit import fit_proposals
 from radioray.detection.kernel import kernel
 from radioray.detection.propose import KNEE, Pyramid, propose
+from radioray.detection.records import join
 from radioray.detection.removal import remove_spikes, remove_track
 from radioray.detection.template import half_extent
 from radioray.detection.threshold import gaussian_sigmas
@@ -51,7 +52,7 @@ def find_tracks(
         if len(taken):
             yield taken
         tried = np.sort(np.append(tried, _keys(chosen[tracks["excess"] < 0])))
-        again = np.concatenate([waiting, chosen[beaten]])
+        again = join([waiting, chosen[beaten]])
         changed = _remove(values, usable, taken, chosen, tracks, floor + STRONG)
         ranges = _ranges(changed, again, pyramid.reach)
 
@@ -68,7 +69,7 @@ def _floors(n_samples: int, limits: Limits) -> tuple[float, float]:
 @kernel
 def _keys(proposals: np.ndarray) -> np.ndarray:
     """Equal for two proposals only if they are the same track through the same pixels."""
-    return proposals.snr + math.pi * proposals.centre
+    return proposals["snr"] + math.pi * proposals["centre"]
 
 
 @kernel
@@ -116,7 +117,7 @@ def _choose(
 @kernel
 def _take(tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The tracks that pass their threshold and overlap no better one, and the indices of those that do."""
-    passing = np.flatnonzero((tracks.excess >= 0) & (tracks.spiky == 0))
+    passing = np.flatnonzero((tracks["excess"] >= 0) & (tracks["spiky"] == 0))
     spans, rank = np.empty((len(passing), 2), np.int64), np.empty(len(passing))
     for i, track in enumerate(tracks[passing]):
         spans[i] = _span(track.centre, track.shift, half_extent(track.fwhm, track.smear))

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from radioray.detection.stamp_cnn_host import PADDINGS, STRIDES
 from radioray.detection.stamps import COLUMNS, N_FEATURES
 
 CLASSES = ("false", "continuous", "intermittent")
@@ -14,12 +15,12 @@ class StampCNN(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.convolutions = nn.Sequential(
-            nn.Conv2d(2, width, (3, 5), stride=(1, 2), padding=(1, 2)),
+            nn.Conv2d(2, width, (3, 5), STRIDES[0], PADDINGS[0]),
             nn.ReLU(),
-            nn.Conv2d(width, 2 * width, 3, stride=2, padding=1),
+            nn.Conv2d(width, 2 * width, 3, STRIDES[1], PADDINGS[1]),
             nn.ReLU(),
             # Across the whole stamp, so that each output knows the track from its flanks.
-            nn.Conv2d(2 * width, 4 * width, (3, COLUMNS // 4), padding=(1, 0)),
+            nn.Conv2d(2 * width, 4 * width, (3, COLUMNS // 4), STRIDES[2], PADDINGS[2]),
             nn.ReLU(),
         )
         self.head = nn.Sequential(

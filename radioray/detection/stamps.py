@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from radioray.detection.kernel import kernel
+from radioray.detection.kernel import inner_kernel, kernel
 from radioray.detection.template import line_centres, row_sums
 
 ROWS, COLUMNS = 16, 24
@@ -37,7 +37,7 @@ def cut_stamps(
     return stamps, features
 
 
-@kernel
+@inner_kernel(fastmath=True)
 def _cut(
     values: np.ndarray, usable: np.ndarray, centres: np.ndarray, width: float, stamp: np.ndarray
 ) -> None:
@@ -51,10 +51,13 @@ def _cut(
                 start = math.floor(centres[sample] + width * _EDGES[column] + 1)
                 stop = max(math.floor(centres[sample] + width * _EDGES[column + 1] + 1), start + 1)
                 covered += stop - start
-                for channel in range(max(start, 0), min(stop, n_channels)):
+                for channel in range(np.uint64(max(start, 0)), np.uint64(max(min(stop, n_channels), 0))):
                     total += values[sample, channel]
                     seen += usable[sample, channel]
-            stamp[0, row, column] = math.asinh(total / math.sqrt(max(seen, 1)) / 2)
+            half_snr = total / math.sqrt(max(seen, 1)) / 2
+            # asinh, by way of the logarithm, which takes a third of the time.
+            size = np.log(np.float32(abs(half_snr) + math.sqrt(half_snr * half_snr + 1)))
+            stamp[0, row, column] = math.copysign(size, half_snr)
             stamp[1, row, column] = 1 - seen / covered
 
 

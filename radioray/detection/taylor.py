@@ -10,27 +10,30 @@ from typing import NamedTuple
 
 import numpy as np
 
+from radioray.lanes import INTEGERS as LANES
+
 RADIX = 4
-# Sums start and end on multiples of this many columns, a whole vector register and cache line.
-LANES = 16
+# Columns summed at a time, for the partial sums to stay in the cache.
+BLOCK = 1024
 # Shifts are summed in slabs of at least this many, so that a slab's partial sums stay in the cache.
-SLAB_SHIFTS = 128
+SLAB_SHIFTS = 160
 
 Part = tuple[int, int, int]  # first sample, number of samples, shift
 
 
 class Schedule(NamedTuple):
-    """Steps on a buffer whose first rows are the samples, then a row of zeros, then partial sums.
+    """Steps on a buffer of `shape` whose first rows are the samples, then zeros, then partial sums.
 
-    A step is (target row, first column, last column, 4 source rows, their 4 offsets), with columns relative
-    to the path's middle. A step that completes a path has its shift in place of a target. A slab is
-    (first step, first completing step, end).
+    A block's columns start at `halo`, and its paths reach `overhang` columns beyond it. A step is (4 sources,
+    target, columns to sum beyond the block's number), as flat indices; one that completes a path has the
+    path's shift for a target. A slab is (first step, first completing step, end).
     """
 
     steps: np.ndarray
     slabs: np.ndarray
-    n_rows: int
+    shape: tuple[int, int]
     halo: int
+    overhang: int
 
 
 def _split(part: Part) -> list[tuple[Part, int]]:
@@ -66,22 +69,27 @@ def slabs(n_samples: int, max_shift: int) -> list[range]:
 
 @lru_cache(maxsize=64)
 def schedule(n_samples: int, max_shift: int) -> Schedule:
+    overhang = max_shift // 2 + 2
+    halo = _aligned(0, overhang + LANES)[1]
+    # An odd number of cache lines, so that the rows do not evict each other.
+    width = (BLOCK + 2 * halo) | LANES
     steps: list[list[int]] = []
     bounds = []
     for shifts in slabs(n_samples, max_shift):
-        partial, complete = _slab_steps(n_samples, shifts)
+        partial, complete = _slab_steps(n_samples, shifts, width, halo)
         bounds.append((len(steps), len(steps) + len(partial), len(steps) + len(partial) + len(complete)))
         steps += partial + complete
-    halo = (max_shift // 2 // LANES + 3) * LANES
     n_rows = n_samples + 1 + max(middle - first for first, middle, _ in bounds)
-    return Schedule(np.array(steps, np.int32), np.array(bounds, np.int32), n_rows, halo)
+    return Schedule(np.array(steps, np.int32), np.array(bounds, np.int32), (n_rows, width), halo, overhang)
 
 
 def _aligned(low: int, high: int) -> tuple[int, int]:
     return low - low % LANES, high + -high % LANES
 
 
-def _slab_steps(n_samples: int, shifts: range) -> tuple[list[list[int]], list[list[int]]]:
+def _slab_steps(
+    n_samples: int, shifts: range, width: int, halo: int
+) -> tuple[list[list[int]], list[list[int]]]:
     rows: dict[Part, int] = {}
     columns: dict[Part, tuple[int, int]] = {}
     queue: list[Part] = []
@@ -96,9 +104,13 @@ def _slab_steps(n_samples: int, shifts: range) -> tuple[list[list[int]], list[li
                     queue.append(child)
                 columns[child] = min(columns[child][0], low + offset), max(columns[child][1], high + offset)
             found[i] = rows.get(child, child[0]), offset
-        return [row for row, _ in found] + [offset for _, offset in found]
+        return [row * width + halo + offset for row, offset in found]
 
-    complete = [[shift, 0, 0, *sources((0, n_samples, shift), -(shift // 2), 0, 0)] for shift in shifts]
+    def partial_step(part: Part) -> list[int]:
+        low, high = _aligned(*columns[part])
+        indices = *sources(part, 0, *columns[part]), rows[part] * width + halo
+        return [*(index + low for index in indices), high - low]
+
+    complete = [[*sources((0, n_samples, shift), -(shift // 2), 0, 0), shift, 0] for shift in shifts]
     # Breadth first, so that every user of a part has said which columns it needs before the part's turn.
-    partial = [[rows[part], *_aligned(*columns[part]), *sources(part, 0, *columns[part])] for part in queue]
-    return partial[::-1], complete
+    return [partial_step(part) for part in queue][::-1], complete

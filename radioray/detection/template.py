@@ -7,20 +7,29 @@ import math
 
 import numpy as np
 
-from radioray.detection.kernel import kernel
+from radioray import lanes
+from radioray.detection.kernel import Single, inner_kernel, kernel
+from radioray.lanes import Lanes
 
 # The bell falls to 0 at this many FWHM from its centre.
 BELL_REACH = 1.2535
 # The narrowest line, in channels: the main lobe of a channel's own sinc² response.
 MIN_FWHM = 0.85
 
+_STEPS = np.arange(lanes.FLOATS, dtype=np.float32)
 
-@kernel(inline="always", fastmath=True)
-def bell_integral(u: float) -> float:
-    u = min(max(u, np.float32(-1)), np.float32(1))
-    v = u * u
+
+@kernel(fastmath=True)
+def _bell_integral(u: Lanes) -> Lanes:
+    clipped = min(max(u, np.float32(-1)), np.float32(1))
+    v = clipped * clipped
     odd = np.float32(6 / 5) + v * (np.float32(-4 / 7) + v * np.float32(1 / 9))
-    return u * (np.float32(1) + v * (np.float32(-4 / 3) + v * odd))
+    return clipped * (np.float32(1) + v * (np.float32(-4 / 3) + v * odd))
+
+
+@kernel(fastmath=True)
+def _line(u: Lanes, half_smear: Single) -> Lanes:
+    return _bell_integral(u + half_smear) - _bell_integral(u - half_smear)
 
 
 @kernel(inline="always")
@@ -29,7 +38,7 @@ def half_extent(fwhm: float, smear: float) -> float:
     return BELL_REACH * fwhm + smear / 2
 
 
-@kernel(fastmath=True)
+@inner_kernel(fastmath=True)
 def fill_row_sums(
     values: np.ndarray, usable: np.ndarray, centres: np.ndarray, fwhm: float, smear: float, sums: np.ndarray
 ) -> None:
@@ -41,16 +50,23 @@ def fill_row_sums(
     smear = max(smear, 0.1 * fwhm)
     reach, per_channel = half_extent(fwhm, smear), np.float32(1 / (BELL_REACH * fwhm))
     half = np.float32(smear / 2) * per_channel
+    n_channels, steps = values.shape[1], lanes.load(_STEPS, 0) * per_channel
     for sample in range(len(values)):
-        low = max(math.ceil(centres[sample] - reach), 0)
-        count = max(min(math.floor(centres[sample] + reach) + 1, values.shape[1]) - low, 0)
-        start, first = np.float32(low - centres[sample]) * per_channel, np.uint64(low)
-        total, weight = np.float32(0), np.float32(0)
-        for i in range(np.uint64(count)):
-            u = start + np.float32(np.int32(i)) * per_channel
-            line = bell_integral(u + half) - bell_integral(u - half)
-            total += line * values[sample, first + i]
-            weight += line * line * np.float32(usable[sample, first + i])
+        channel = max(math.ceil(centres[sample] - reach), 0)
+        stop = min(math.floor(centres[sample] + reach) + 1, n_channels)
+        totals = weights = lanes.zeros(values)
+        # The template is 0 beyond `stop`, so a vector may run on past it, as far as the row goes.
+        while channel < stop and channel + lanes.FLOATS <= n_channels:
+            lines = _line(steps + np.float32(channel - centres[sample]) * per_channel, half)
+            at = sample * n_channels + channel
+            totals = totals + lines * lanes.load(values, at)
+            weights = weights + lines * lines * lanes.load(usable, at)
+            channel += lanes.FLOATS
+        total, weight = lanes.total(totals), lanes.total(weights)
+        for last in range(channel, stop):
+            line = _line(np.float32(last - centres[sample]) * per_channel, half)
+            total += line * values[sample, last]
+            weight += line * line * np.float32(usable[sample, last])
         sums[0, sample], sums[1, sample] = total, weight
 
 

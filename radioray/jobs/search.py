@@ -58,7 +58,7 @@ def search_shard(observation: Observation, layout: Layout, shard: int, toolkit: 
                     pixels[tile.read.within(read.window)], tile, geometry
                 )
                 findings.append(found)
-                searched_pixels += int(searched)
+                searched_pixels += searched
             for tile in read.to_flag:
                 assert toolkit.flagger
                 rectangles = toolkit.flagger.flag(pixels[tile.read.within(read.window)], tile, geometry)

@@ -77,6 +77,6 @@ def _add_artefacts(pixels: np.ndarray, sigma: float, rng: Rng) -> None:
     if rng.random() < 0.5:
         pixels *= artefacts.bandpass_features(CHANNELS, rng)
     if rng.random() < 0.2:
-        pixels *= roll_off(CHANNELS, 2 ** rng.integers(10, 15))
+        pixels *= roll_off(CHANNELS, 2 ** int(rng.integers(10, 15)))
     if rng.random() < 0.1:
         pixels[rng.integers(len(pixels), size=len(pixels) // 6)] = np.nan

@@ -48,7 +48,8 @@ def generate(recipe: Recipe, job: Job) -> str:
 
 
 def train(recipe: Recipe, job: Job) -> str:
-    progress = train_learner(job, partial(_learner, recipe, *_parts(recipe, job)), recipe.training)
+    train_urls, validation_urls = _parts(recipe, job)
+    progress = train_learner(job, partial(_learner, recipe, train_urls, validation_urls), recipe.training)
     save_model(StoredModel("stamp_cnn", recipe.model.model_dump(), progress.weights), job.out)
     return describe(progress, job)
 

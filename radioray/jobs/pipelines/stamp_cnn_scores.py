@@ -124,11 +124,10 @@ def _by_family(column: dict[str, np.ndarray], min_score: float) -> Rows:
 
 def _confusion(test: dict[str, np.ndarray], min_score: float) -> Rows:
     clear = (test["true_snr"] >= CLEAR_SNR) & (test["score"] >= min_score)
-    kinds = KINDS.to_pylist()
     return [
         {"true kind": truth}
-        | {kind: int(np.sum(clear & (test["true_kind"] == truth) & (test["kind"] == kind))) for kind in kinds}
-        for truth in kinds
+        | {kind: int(np.sum(clear & (test["true_kind"] == truth) & (test["kind"] == kind))) for kind in KINDS}
+        for truth in KINDS
     ]
 
 
