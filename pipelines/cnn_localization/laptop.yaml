@@ -1,4 +1,4 @@
-# `train` shows the final model 57,000 frames. `evaluate` adds the baseline and the two-signal task:
+# `train` shows the final model 48,000 frames. `evaluate` adds the baseline and the two-signal task:
 # three models, which take about half an hour on two cores.
 pipeline: cnn_localization
 
@@ -14,7 +14,7 @@ model:
   regime: bright
 
 training:
-  epochs: 12
+  epochs: 10
   batch_size: 32
   learning_rate: 4e-4
   decay: cosine

@@ -1,5 +1,6 @@
 """The commands generate, train, tune and evaluate."""
 
+import warnings
 from typing import Annotated
 
 import typer
@@ -62,4 +63,5 @@ def _run(
 ) -> None:
     from radioray.jobs.recipes import run_recipe
 
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated")  # By blimpy, which setigen imports.
     print(run_recipe(command, recipe, out, data, workers, address, cpus))

@@ -7,6 +7,10 @@ import os
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# For speed on a CPU: the first is otherwise off on many processors, and without the second every
+# step's tensors are new pages from the kernel.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 # A sweep's workers share each GPU.
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 # Ray gives each worker's share of the cores in this variable, which TensorFlow itself ignores.

@@ -12,6 +12,25 @@ from radioray.learning.loop import Metrics, Tensors, Worker
 Batch = tuple[np.ndarray, np.ndarray]
 
 
+class FusedAdam(keras.optimizers.Adam):
+    """The same update in one pass over the weights. Keras's takes a dozen, and longer than the gradients."""
+
+    def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
+        index, step = self._get_variable_index(variable), tf.cast(self.iterations + 1, tf.float32)
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=self._momentums[index].value.handle,
+            v=self._velocities[index].value.handle,
+            beta1_power=self.beta_1**step,
+            beta2_power=self.beta_2**step,
+            lr=learning_rate,
+            beta1=self.beta_1,
+            beta2=self.beta_2,
+            epsilon=self.epsilon,
+            grad=gradient,
+        )
+
+
 class KerasLearner:
     """`batches(epoch)` and `validation()` yield this worker's frames and labels, the latter in channels.
 
@@ -36,7 +55,7 @@ class KerasLearner:
             self.network = networks.build_network(
                 architecture, signals, networks.fastest_dtype(worker.device)
             )
-            self._optimizer = keras.optimizers.Adam()
+            self._optimizer = FusedAdam()
             self._optimizer.build(self.network.trainable_variables)
         self._signature = tf.TensorSpec(self.network.input_shape), tf.TensorSpec(self.network.output_shape)
         self._train = self._compiled(self._step)
