@@ -8,7 +8,7 @@ demo: .venv/base .venv/kernels
 	$(BIN)/radioray demo
 
 test: lint .venv/kernels
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -8,13 +8,13 @@ import numpy as np
 from radioray.flagging.features import CLIP_SIGMA, PIXEL_FEATURES, SQUASH_SIGMA, VAGUE_SIGMA, Grid, Scene
 from radioray.flagging.network import FAN_IN, LEADS, Readout, Reservoir
 from radioray.flagging.robust import block_middle, copy, inner_kernel, kernel, running_middle
+from radioray.lanes import WIDE, floor, load_wide, store
 
 __all__ = ["block_middle", "running_middle"]
 
 xp = np
 
 _N_PIXEL = len(PIXEL_FEATURES)
-_LANES = 512  # channels whose hidden layer stays in the first-level cache
 _KEPT = max(LEADS) + 1  # samples whose features are at hand
 _PAD = 32  # channels to each side of the widest mean
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -107,44 +107,50 @@ def _run(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The logits if `read_out`, and the readout's inputs at the sorted (sample, channel) pairs `picked`."""
     _, n_samples, n_channels = scene.transient.shape
-    n_neurons, n_hidden = len(reservoir.bias), len(readout.b_first)
-    width = (n_channels + 15) // 16 * 16
-    stride = width | 16  # rows a multiple of 4 KiB apart would evict each other
+    n_columns, n_neurons = -(-n_channels // WIDE), len(reservoir.bias)
+    stride = (n_columns | 1) * WIDE  # rows a multiple of 4 KiB apart would evict each other
     features = _aligned_zeros(_KEPT * _N_PIXEL, stride).reshape(_KEPT, _N_PIXEL, stride)
-    states = _aligned_zeros(4 * n_neurons, stride).reshape(2, 2 * n_neurons, stride)  # used in turn
-    currents, offsets = _aligned_zeros(n_neurons, stride), _aligned_zeros(n_hidden, stride)
-    work = _aligned_zeros(12, stride + 2 * _PAD + 16)
-    context = _aligned_zeros(scene.context.shape[1], stride)
-    hidden = _aligned_zeros(n_hidden + len(readout.b_second), min(width, _LANES) | 16)
-    result = np.empty((n_samples if read_out else 0, n_channels), np.float32)
+    work, context = _aligned_zeros(12, stride + 2 * _PAD + 16), _aligned_zeros(scene.context.shape[1], stride)
+    # What each column of WIDE channels keeps from sample to sample lies together.
+    states, currents = _columns(n_columns, 2 * n_neurons), _columns(n_columns, n_neurons)
+    offsets, hidden = (
+        _columns(n_columns, len(readout.b_first)),
+        _columns(2, len(readout.b_first) + len(readout.b_second)),
+    )
+    inputs = _aligned_zeros(_N_PIXEL + 2 * n_neurons + len(context), WIDE)
+    first_bias, second_bias = _in_lanes(readout.b_first), _in_lanes(readout.b_second)
+    result = np.empty((n_samples if read_out else 0, stride), np.float32)
     recorded, n_recorded = np.empty((len(picked), _N_PIXEL + 2 * n_neurons), np.float32), 0
     for row in range(1 - _KEPT, n_samples):
         newest = row + _KEPT - 1
         _pixel_features(scene, min(newest, n_samples - 1), work, features[newest % _KEPT])
         if row < 0:
             continue
-        current, state, block = features[row % _KEPT], states[row % 2], scene.grid.block[row]
-        _step_reservoir(
-            reservoir, sources, weights, features, row, currents, states[1 - row % 2], state, width
-        )
+        current, block = features[row % _KEPT], scene.grid.block[row]
+        _step_reservoir(reservoir, _rows_heard(sources, row), weights, features, currents, states, inputs)
         while n_recorded < len(picked) and picked[n_recorded, 0] == row:
-            copy(current[:, picked[n_recorded, 1]], recorded[n_recorded])
-            copy(state[:, picked[n_recorded, 1]], recorded[n_recorded, _N_PIXEL:])
+            channel = picked[n_recorded, 1]
+            copy(current[:, channel], recorded[n_recorded])
+            copy(states[channel // WIDE, :, channel % WIDE], recorded[n_recorded, _N_PIXEL:])
             n_recorded += 1
-        if read_out and row == scene.grid.edges[block]:
-            _context_offsets(scene.context[block], readout, context, offsets)
-        for first in range(0, n_channels if read_out else 0, _LANES):
-            _read_out(
-                readout,
-                current,
-                state,
-                offsets,
-                first,
-                min(_LANES, width - first),
-                hidden,
-                result[row, first:],
-            )
-    return result, recorded
+        if read_out:
+            if row == scene.grid.edges[block]:
+                _context_offsets(scene.context[block], readout, first_bias, context, inputs, offsets)
+            _read_out(readout, second_bias, current, states, offsets, inputs, hidden, result[row])
+    return result[:, :n_channels], recorded
+
+
+@kernel
+def _columns(n_columns: int, n_rows: int) -> np.ndarray:
+    return _aligned_zeros(n_columns * n_rows, WIDE).reshape(n_columns, n_rows, WIDE)
+
+
+@kernel
+def _in_lanes(values: np.ndarray) -> np.ndarray:
+    rows = _aligned_zeros(len(values), WIDE)
+    for index in range(len(values)):
+        _fill(rows[index], values[index])
+    return rows
 
 
 @kernel
@@ -271,35 +277,40 @@ def _step_reservoir(
     sources: np.ndarray,
     weights: np.ndarray,
     features: np.ndarray,
-    row: int,
     currents: np.ndarray,
+    states: np.ndarray,
     last: np.ndarray,
-    now: np.ndarray,
-    width: int,
 ) -> None:
-    """One step of Rockpool's `LIFTorch`, from the potentials and spikes `last` to those `now`."""
-    n_neurons = len(currents)
-    for neuron in range(n_neurons):
-        a, b = features[_heard(row, sources[neuron, 0])], features[_heard(row, sources[neuron, 1])]
-        c, d = last[n_neurons + sources[neuron, 2]], last[n_neurons + sources[neuron, 3]]
-        w_a, w_b, w_c, w_d = weights[neuron, 0], weights[neuron, 1], weights[neuron, 2], weights[neuron, 3]
-        alpha, beta, bias = reservoir.alpha[neuron], reservoir.beta[neuron], reservoir.bias[neuron]
-        current, old = currents[neuron], last[neuron]
-        potential, spikes = now[neuron], now[n_neurons + neuron]
-        for lane in range(width):
-            current[lane] = (
-                current[lane] + w_a * a[lane] + w_b * b[lane] + w_c * c[lane] + w_d * d[lane]
-            ) * beta
-        for lane in range(width):
-            charged = old[lane] * alpha + current[lane] + bias
-            fired = np.floor(charged) if charged >= _ONE else _ZERO
-            potential[lane], spikes[lane] = charged - fired, fired
+    """One step of Rockpool's `LIFTorch`. `states` holds potentials and then spikes; `last` is scratch."""
+    n_neurons, stride = currents.shape[1], features.shape[2]
+    for column in range(len(states)):
+        state, current = states[column], currents[column]
+        for neuron in range(n_neurons):
+            store(last, neuron * WIDE, load_wide(state, (n_neurons + neuron) * WIDE))
+        for neuron in range(n_neurons):
+            at, total = neuron * WIDE, load_wide(current, neuron * WIDE)
+            for synapse in range(FAN_IN):
+                heard = sources[neuron, synapse] * stride + column * WIDE
+                total = total + weights[neuron, synapse] * load_wide(features, heard)
+            for synapse in range(FAN_IN, 2 * FAN_IN):
+                total = total + weights[neuron, synapse] * load_wide(last, sources[neuron, synapse] * WIDE)
+            total = total * reservoir.beta[neuron]
+            charged = load_wide(state, at) * reservoir.alpha[neuron] + total + reservoir.bias[neuron]
+            fired = floor(max(charged, _ZERO))
+            store(current, at, total)
+            store(state, at, charged - fired)
+            store(state, n_neurons * WIDE + at, fired)
 
 
-@inner_kernel
-def _heard(row: int, source: int) -> tuple[int, int]:
-    """Where the feature behind a row of `w_in` is kept."""
-    return (row + LEADS[source // _N_PIXEL]) % _KEPT, source % _N_PIXEL
+@kernel
+def _rows_heard(sources: np.ndarray, row: int) -> np.ndarray:
+    """`sources`, with each row of `w_in` replaced by the kept row that now holds its feature."""
+    heard = sources.copy()
+    for neuron in range(len(sources)):
+        for synapse in range(FAN_IN):
+            lead, feature = divmod(sources[neuron, synapse], _N_PIXEL)
+            heard[neuron, synapse] = (row + LEADS[lead]) % _KEPT * _N_PIXEL + feature
+    return heard
 
 
 @inner_kernel
@@ -309,72 +320,65 @@ def _fill(values: np.ndarray, value: np.float32) -> None:
 
 
 @inner_kernel
-def _context_offsets(features: np.ndarray, readout: Readout, padded: np.ndarray, offsets: np.ndarray) -> None:
+def _context_offsets(
+    features: np.ndarray,
+    readout: Readout,
+    bias: np.ndarray,
+    padded: np.ndarray,
+    inputs: np.ndarray,
+    offsets: np.ndarray,
+) -> None:
     """The first layer's share from the context, which holds for a whole block."""
     for index in range(len(features)):
         copy(features[index], padded[index])
-    for unit in range(len(offsets)):
-        _fill(offsets[unit], readout.b_first[unit])
-    _add_product(readout.w_context, 0, padded, 0, padded.shape[1], offsets)
+    for column in range(len(offsets)):
+        _gather(padded, column, inputs)
+        _layer(readout.w_context, inputs, bias, -np.inf, offsets[column])
 
 
 @inner_kernel
 def _read_out(
     readout: Readout,
+    second_bias: np.ndarray,
     features: np.ndarray,
-    state: np.ndarray,
+    states: np.ndarray,
     offsets: np.ndarray,
-    first: int,
-    n_lanes: int,
+    inputs: np.ndarray,
     hidden: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    first_layer, second_layer = hidden[: len(offsets)], hidden[len(offsets) :]
-    for unit in range(len(first_layer)):
-        copy(offsets[unit, first : first + n_lanes], first_layer[unit])
-    _add_product(readout.w_pixel, 0, features, first, n_lanes, first_layer)
-    _add_product(readout.w_pixel, _N_PIXEL, state, first, n_lanes, first_layer)
-    for unit in range(len(first_layer)):
-        layer = first_layer[unit]
-        for lane in range(n_lanes):
-            layer[lane] = layer[lane] if layer[lane] > _ZERO else _ZERO
-    for unit in range(len(second_layer)):
-        _fill(second_layer[unit, :n_lanes], readout.b_second[unit])
-    _add_product(readout.w_second, 0, first_layer, 0, n_lanes, second_layer)
-    out = out[:n_lanes]
-    _fill(out, readout.b_out[0])
-    for unit in range(len(second_layer)):
-        layer, weight = second_layer[unit], readout.w_out[unit]
-        for lane in range(len(out)):
-            out[lane] += weight * (layer[lane] if layer[lane] > _ZERO else _ZERO)
+    for column in range(len(states)):
+        _gather(features, column, inputs)
+        _gather(states[column], 0, inputs[_N_PIXEL:])
+        _layer(readout.w_pixel, inputs, offsets[column], 0.0, hidden[0])
+        _layer(readout.w_second, hidden[0], second_bias, 0.0, hidden[1])
+        total = readout.b_out[0] + readout.w_out[0] * load_wide(hidden[1], 0)
+        for unit in range(1, len(readout.w_out)):
+            total = total + readout.w_out[unit] * load_wide(hidden[1], unit * WIDE)
+        store(out, column * WIDE, total)
 
 
 @inner_kernel
-def _add_product(
-    weights: np.ndarray, column: int, inputs: np.ndarray, first: int, n_lanes: int, out: np.ndarray
-) -> None:
-    """`out += weights[:, column:] @ inputs[:, first:]`, in blocks of 4 × 4: twice as fast as BLAS here."""
+def _gather(rows: np.ndarray, column: int, out: np.ndarray) -> None:
+    for index in range(len(rows)):
+        store(out, index * WIDE, load_wide(rows, index * rows.shape[1] + column * WIDE))
+
+
+@inner_kernel
+def _layer(weights: np.ndarray, inputs: np.ndarray, bias: np.ndarray, least: float, out: np.ndarray) -> None:
+    """`out = max(bias + weights @ inputs, least)` for one column, with four units' sums in registers."""
     for unit in range(0, len(weights), 4):
-        a, b, c, d = out[unit], out[unit + 1], out[unit + 2], out[unit + 3]
-        for start in range(column, column + len(inputs), 4):
-            w_a, w_b = _four(weights, unit, start), _four(weights, unit + 1, start)
-            w_c, w_d = _four(weights, unit + 2, start), _four(weights, unit + 3, start)
-            rows = inputs[start - column :]
-            for lane in range(n_lanes):
-                at = np.uint64(first + lane)
-                x = rows[0, at], rows[1, at], rows[2, at], rows[3, at]
-                a[lane], b[lane] = _plus_dot(a[lane], w_a, x), _plus_dot(b[lane], w_b, x)
-                c[lane], d[lane] = _plus_dot(c[lane], w_c, x), _plus_dot(d[lane], w_d, x)
-
-
-@inner_kernel
-def _four(weights: np.ndarray, row: int, start: int) -> tuple:
-    return weights[row, start], weights[row, start + 1], weights[row, start + 2], weights[row, start + 3]
-
-
-@inner_kernel
-def _plus_dot(total: np.float32, weights: tuple, x: tuple) -> np.float32:
-    return total + weights[0] * x[0] + weights[1] * x[1] + weights[2] * x[2] + weights[3] * x[3]
+        at = unit * WIDE
+        a, b = load_wide(bias, at), load_wide(bias, at + WIDE)
+        c, d = load_wide(bias, at + 2 * WIDE), load_wide(bias, at + 3 * WIDE)
+        w_a, w_b, w_c, w_d = weights[unit], weights[unit + 1], weights[unit + 2], weights[unit + 3]
+        for index in range(weights.shape[1]):
+            x = load_wide(inputs, index * WIDE)
+            a, b, c, d = a + w_a[index] * x, b + w_b[index] * x, c + w_c[index] * x, d + w_d[index] * x
+        store(out, at, max(a, least))
+        store(out, at + WIDE, max(b, least))
+        store(out, at + 2 * WIDE, max(c, least))
+        store(out, at + 3 * WIDE, max(d, least))
 
 
 @inner_kernel

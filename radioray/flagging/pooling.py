@@ -23,6 +23,7 @@ _SIDELOBE_CELLS = 16
 _EVEN_SPREADS = 1.3
 _LANES = 64
 _INF = np.float32(np.inf)
+_DITHER = np.arange(SLICES, dtype=np.float32) / SLICES
 
 
 def pool_channels(foff_hz: float) -> int:
@@ -48,12 +49,21 @@ class Cells(NamedTuple):
 def pooled(pixels: np.ndarray, pool: int) -> Cells:
     powers, spreads = np.empty((2, len(pixels), -(-pixels.shape[1] // pool)), np.float32)
     pixels = np.asarray(pixels, np.float32)
-    return Cells(powers, spreads, _pool(pixels, pool // SLICES, sorting_network(SLICES), powers, spreads))
+    # Sums of a few bits take so few values that their middle would stick to one, and then jump.
+    sampled = pixels[0, :: pixels.shape[1] // SLICES + 1]
+    dither = np.float32((sampled == np.rint(sampled)).mean() > 0.9)
+    is_damaged = _pool(pixels, pool // SLICES, _DITHER * dither, sorting_network(SLICES), powers, spreads)
+    return Cells(powers, spreads, is_damaged)
 
 
 @kernel
 def _pool(
-    pixels: np.ndarray, slice_channels: int, network: np.ndarray, powers: np.ndarray, spreads: np.ndarray
+    pixels: np.ndarray,
+    slice_channels: int,
+    dither: np.ndarray,
+    network: np.ndarray,
+    powers: np.ndarray,
+    spreads: np.ndarray,
 ) -> bool:
     pool, n_cells = SLICES * slice_channels, powers.shape[1]
     work = np.empty((2, min(_LANES, n_cells) * pool // 2), np.float32)
@@ -63,7 +73,7 @@ def _pool(
         row = np.ascontiguousarray(pixels[index])  # no copy: a view's rows are contiguous as a rule
         for first in range(0, n_cells, _LANES):
             stop = first + _LANES
-            is_damaged |= _sum_slices(row[first * pool : stop * pool], slice_channels, work, windows)
+            is_damaged |= _sum_slices(row[first * pool : stop * pool], slice_channels, dither, work, windows)
             middle_of(windows, network, _MIDDLE[0], _MIDDLE[1], _LEAST_SLICES, powers[index, first:stop])
             _peaks_and_spreads(windows, peaks[first:stop], spreads[index, first:stop])
         _blank_sidelobes(powers[index], peaks, spreads[index])
@@ -71,7 +81,9 @@ def _pool(
 
 
 @kernel
-def _sum_slices(pixels: np.ndarray, slice_channels: int, work: np.ndarray, windows: np.ndarray) -> bool:
+def _sum_slices(
+    pixels: np.ndarray, slice_channels: int, dither: np.ndarray, work: np.ndarray, windows: np.ndarray
+) -> bool:
     """Fill `windows[slice, cell]`, with infinity for a slice that is absent or zeroed. True if damaged."""
     sums, n_slices = work[0, :0], len(pixels) // slice_channels
     for stage in range(int(np.log2(slice_channels))):
@@ -86,7 +98,8 @@ def _sum_slices(pixels: np.ndarray, slice_channels: int, work: np.ndarray, windo
         sums = _sums_of_finite(pixels, slice_channels)
     windows[:] = _INF
     for index in range(n_slices):
-        windows[index % SLICES, index // SLICES] = sums[index] if sums[index] != 0 else _INF
+        rank = index % SLICES
+        windows[rank, index // SLICES] = sums[index] + dither[rank] if sums[index] != 0 else _INF
     return is_damaged
 
 

@@ -14,6 +14,8 @@ from radioray.synthesis.noise import noise_std
 Style = Literal["power", "amplitude", "visibility", "pooled"]
 
 _CLEAN_SHARE = 0.15
+_FLATTENED_SHARE = 0.1  # stored with the bandpass taken out, and so with a mean of 0
+_TAIL_ALLOWANCE = 2.5  # interference must stand further out of noise with a long tail
 _PIXELS_PER_EMITTER = 200**2  # in a scene of this size there are about eight
 _POOLED_LEAST_SIGMA = 4.5
 _TONE_TRACE_SIGMA = 0.7
@@ -43,10 +45,11 @@ def _powers(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.nd
         return _digitised((noise - 1) / sigma, count, rng)
     gain, noisiness = _gain_jitter(shape, sigma, rng)
     emitters = Emitters(count, dip_share=0.35 * (sigma < 0.2))
-    added = draw_interference(shape, emitters, False, rng) * (noisiness + sigma)
+    added = draw_interference(shape, emitters, False, rng) * (noisiness + _TAIL_ALLOWANCE * sigma)
     sky = np.exp(_smooth(shape, rng) * min(sigma * log_uniform(0.03, 30, rng), 0.3))
     power = np.maximum(sigma * added, -0.99) * noise ** rng.integers(2)
-    return (noise + power) * sky * gain * _bandpass(shape[1], sigma, rng), added
+    pixels = (noise + power) * sky * gain
+    return pixels - 1 if rng.random() < _FLATTENED_SHARE else pixels * _bandpass(shape[1], sigma, rng), added
 
 
 def _noiseless(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -60,20 +63,21 @@ def _noiseless(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np
 def _digitised(noise: np.ndarray, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """As a pulsar backend stores it: each channel about a fixed level, in 1 to 8 bits, and clipped."""
     bits, (n_samples, n_channels) = rng.choice([1, 1, 2, 4, 8, 8, 8, 8]), noise.shape
+    fine = log_uniform(0.12, 30, rng) if rng.random() < 0.65 else 21
+    steps_per_sigma = {1: 1.0, 2: 1.0, 4: 2.5, 8: fine}[bits]
     added = draw_interference(noise.shape, Emitters(count * min(bits / 2, 1), dip_share=0.2), False, rng)
+    added /= min(steps_per_sigma, 1)  # less than a step would leave no trace
     z = noise + added + _smooth(noise.shape, rng) * log_uniform(0.01, 0.3, rng)
     z += rng.normal(size=(n_samples, 1)) * log_uniform(0.01, 0.2, rng)
     z += rng.normal(size=n_channels) * log_uniform(0.01, 0.3, rng)
-    steps_per_sigma = {1: 1.0, 2: 1.0, 4: 2.5, 8: log_uniform(0.3, 30, rng) if rng.random() < 0.5 else 21}[
-        bits
-    ]
     if bits > 2 and rng.random() < 0.7:
         # The backend measures each channel's mean and deviation with its interference in them.
         varying = added.std(axis=0) > 0.8
         z[:, varying] = (z - z.mean(axis=0))[:, varying] / (
             1 + added.var(axis=0)[varying] * rng.random()
         ) ** 0.5
-    return np.clip(np.floor(z * steps_per_sigma + 2 ** (bits - 1)), 0, 2**bits - 1), added
+    middle = 2 ** (bits - 1) + rng.random() * (bits > 2)
+    return np.clip(np.floor(z * steps_per_sigma + middle), 0, 2**bits - 1), added
 
 
 def _visibilities(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -98,7 +102,7 @@ def _fringes(shape: Shape, brightness: float, rng: np.random.Generator) -> np.nd
 
 
 def _cells(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    noise, sigma = _radiometer(shape, log_uniform(2e3, 1e6, rng), rng)
+    noise, sigma = _radiometer(shape, log_uniform(3e2, 1e6, rng), rng)
     tones = rng.poisson(log_uniform(0.01, 3, rng), shape[1])
     noise += sigma * _TONE_TRACE_SIGMA * tones * rng.uniform(0.5, 1, shape)
     gain, noisiness = _gain_jitter(shape, sigma, rng, whole_band=True)
@@ -112,7 +116,8 @@ def _cells(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.nda
     # Where the band is steep, a tone also changes which of a cell's slices lie in the middle.
     band = band + np.abs(band - np.roll(band, 1)) * np.minimum(tones, 3) / 12
     # Interference that is itself noise raises the variance with the power.
-    return (noise + sigma * added * noise ** rng.integers(2)) * band * gain, added
+    pixels = (noise + sigma * added * noise ** rng.integers(2)) * gain
+    return pixels - 1 if rng.random() < _FLATTENED_SHARE else pixels * band, added
 
 
 def _radiometer(shape: Shape, dof: float, rng: np.random.Generator) -> tuple[np.ndarray, float]:

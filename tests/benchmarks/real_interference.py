@@ -27,7 +27,8 @@ KINDS = ("peaks", "dips")
 # Ranges of (samples, channels): lines, bursts, patches and single pixels.
 SHAPES = (((10, 60), (1, 3)), ((1, 3), (20, 200)), ((3, 10), (3, 12)), ((1, 2), (1, 2)))
 SHAPES_PER_PIXEL = 3e-4
-PEER_SETTINGS = list(itertools.product((0.6, 0.8, 1, 1.25, 1.5, 2, 3, 5), (0, 0.2), (False, True)))
+RATES = (0.001, 0.005, 0.03)
+PEER_SETTINGS = list(itertools.product((0.8, 1, 1.25, 1.5, 2, 2.5, 3, 5), (0, 0.2), (False, True)))
 
 
 def injected(pixels, rng):
@@ -76,14 +77,9 @@ def compare(flagger, spectrograms, peer_settings=PEER_SETTINGS):
 
 
 def best_peer(peers, false_flag_rate):
-    """The best recall at no more than this rate, where the next laxer setting also counts as within it."""
-    laxer = min(
-        (peer.false_flag_rate for peer in peers.values() if peer.false_flag_rate >= false_flag_rate),
-        default=1,
-    )
-    return max(
-        (item for item in peers.items() if item[1].false_flag_rate <= laxer), key=lambda item: item[1].recall
-    )
+    """The setting with the best recall at no more than this rate, and its tally."""
+    within = (item for item in peers.items() if item[1].false_flag_rate <= false_flag_rate)
+    return max(within, key=lambda item: item[1].recall)
 
 
 def recall_at(ours, false_flag_rate):
@@ -101,13 +97,11 @@ def main():
     flagger = CompactFlagger(stored_model(sys.argv[1] if len(sys.argv) > 1 else "lsm"))
     for name, spectrograms in (("HERA", hera_spectrograms()), ("Parkes", parkes_spectrograms())):
         ours, peers = compare(flagger, spectrograms)
-        setting, peer = best_peer(peers, ours.false_flag_rate)
-        default = peers[1, 0.2, True]
         print(name)
-        show("radioray", ours)
-        show(f"AOFlagger (threshold, dilation, rms) = {setting}", peer)
-        show("AOFlagger, default", default)
-        print(f"  radioray at that rate: recall {recall_at(ours, default.false_flag_rate):.3f}")
+        show("radioray, default", ours)
+        for setting in dict.fromkeys([*(best_peer(peers, rate)[0] for rate in RATES), (1, 0.2, True)]):
+            show(f"AOFlagger (threshold, dilation, rms) = {setting}", peers[setting])
+            print(f"    radioray at that rate: recall {recall_at(ours, peers[setting].false_flag_rate):.3f}")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 python -m tests.benchmarks.speed [--folder DIR] [--seed N] [PART...]
 
 Sweeps are timed by the clock, pinned to their cores, with the files in the page cache and the kernels
-compiled. turboSETI's time is that of its search alone, after a warm-up in the same process.
+compiled. turboSETI and `radioray.sweep` are each timed after a warm-up in the same process. The command's
+start-up, which is Ray's, is stated apart. It needs what the tests need, and 8 GB in the folder.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +23,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pyarrow.parquet as pq
+from threadpoolctl import threadpool_limits
 
 import radioray
 from radioray.formats.progress import read_progress
@@ -28,9 +31,12 @@ from radioray.formats.writer import write_filterbank
 from radioray.synthesis.noise import gbt_geometry
 from radioray.synthesis.signals import Tone
 from radioray.tiling import Window
+from tests.benchmarks.real_interference import DATA
 from tests.benchmarks.speed_files import CASES, files_of
+from tests.clusters import LocalCluster
 from tests.detection.trials import scene
-from tests.network import Network
+from tests.network import ROOT, Network
+from tests.s3 import BUCKET
 
 CORES = sorted(os.sched_getaffinity(0))
 TURBOSETI = """
@@ -46,6 +52,17 @@ for path in sys.argv[4:]:
     search(path, int(sys.argv[2]))
 print(time.perf_counter() - start)
 """
+RADIORAY = """
+import shutil, sys, time, radioray
+out, max_drift, flagger, *paths = sys.argv[1:]
+times = []
+for _ in range(3):
+    shutil.rmtree(out, ignore_errors=True)
+    start = time.perf_counter()
+    run = radioray.sweep(paths, out, max_drift=float(max_drift), flagger=flagger, cpus=1)
+    times.append(time.perf_counter() - start)
+print(len(run.hits), min(times))
+"""
 
 
 def pinned(n_cores):
@@ -59,7 +76,7 @@ def timed(network, *arguments, cores=1):
     process = network.start(*command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while process.returncode is None:
         with contextlib.suppress(psutil.Error, subprocess.TimeoutExpired):
-            process.wait(0.25)
+            process.wait(0.5)
         for pid in network.pids():
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, psutil.Process(pid).memory_info().rss)
@@ -67,10 +84,10 @@ def timed(network, *arguments, cores=1):
     return time.perf_counter() - start, peak / 2**30
 
 
-def sweep(network, folder, paths, *options, cores=1):
+def sweep(network, folder, paths, cores):
     run = folder / "run"
     shutil.rmtree(run, ignore_errors=True)
-    total_s, peak_gib = timed(network, "sweep", *paths, "--out", run, "--cpus", cores, *options, cores=cores)
+    total_s, peak_gib = timed(network, "sweep", *paths, "--out", run, "--cpus", cores, cores=cores)
     progress = read_progress(str(run))
     print(
         f"  radioray, {cores} core(s): {progress.rate_px_s / 1e6:.1f} Mpx/s ({progress.working_s:.2f} s, and "
@@ -91,10 +108,16 @@ def small_file(folder):
 def beside_turboseti(name, network, options):
     case, paths = CASES[name], files_of(name, options.folder, options.seed)
     print(f"{name}: {case.n_files} × {Window.whole(case.geometry).shape}, ±{case.max_drift} Hz/s")
-    arguments = network, options.folder, paths, "--max-drift", case.max_drift, *case.options
-    ours_s = min(sweep(*arguments) for _ in range(2))
     if name == "gbt":
-        print(f"  two cores over one: {ours_s / sweep(*arguments, cores=2):.2f}")
+        ours_s, two_s = (sweep(network, options.folder, paths, cores) for cores in (1, 2))
+        print(f"  two cores over one: {ours_s / two_s:.2f}")
+    else:
+        arguments = options.folder / "run", case.max_drift, case.flagger, *paths
+        result = network.run(*pinned(1), sys.executable, "-c", RADIORAY, *arguments)
+        n_hits, ours_s = map(float, result.stdout.split())
+        print(
+            f"  radioray.sweep: {case.n_pixels / ours_s / 1e6:.1f} Mpx/s ({ours_s:.2f} s); {n_hits:.0f} hits"
+        )
     if options.no_peer:
         return
     n_coarse = case.geometry.n_channels // case.geometry.nfpc
@@ -115,8 +138,34 @@ def beside_turboseti(name, network, options):
     print(f"  turboSETI: {case.n_pixels / peer_s / 1e6:.2f} Mpx/s, {peer_s / ours_s:.1f} times slower")
 
 
+def remote(network, options):
+    """The GBT files from S3, whose server shares the cores; and as a job submitted to two nodes."""
+    with (
+        tempfile.TemporaryDirectory(dir=options.folder) as folder,
+        LocalCluster(network, Path(folder, "c")) as cluster,
+    ):
+        (inputs := Path(folder, "in")).mkdir()
+        for path in files_of("gbt", options.folder, options.seed):
+            os.link(path, inputs / path.name)
+        inputs = cluster.copy(inputs, f"{BUCKET}/in")
+        start = time.perf_counter()
+        job = cluster.submit("sweep", inputs, "--out", f"{BUCKET}/run")
+        print(f"submitted, S3 to S3: {time.perf_counter() - start:.1f} s in all")
+        print(*(f"  {line}" for line in job.stdout.splitlines() if "Mpx/s" in line), sep="\n")
+
+
+def recipes(network, options):
+    for paper in ("cnn_localization", "lsm_flagging"):
+        with tempfile.TemporaryDirectory(dir=options.folder) as out:
+            for command in ("generate", "train", "tune", "evaluate"):
+                recipe = ROOT / "pipelines" / paper / "smoke.yaml"
+                seconds, _ = timed(network, command, recipe, "--out", out, cores=2)
+                print(f"{paper}, smoke, {command}: {seconds:.0f} s")
+
+
 def small(network, options):
-    path, run = small_file(options.folder), options.folder / "run"
+    path, run = DATA / "voyager_carrier.fil", options.folder / "run"
+    path = path if path.exists() else small_file(options.folder)
     for arguments in (["--help"], ["inspect", path], ["sweep", path, "--out", run], ["demo", "--out", run]):
         times = []
         for _ in range(3):
@@ -133,9 +182,7 @@ def small(network, options):
 
 
 def python(network, options):
-    import torch
-
-    torch.set_num_threads(1)
+    threadpool_limits(1)
     rng, paper = (
         np.random.default_rng(options.seed),
         replace(CASES["paper"].geometry, n_channels=1024, nfpc=None),
@@ -151,23 +198,28 @@ def python(network, options):
         ("detect, 16 × 2²⁰", radioray.detect, coarse),
         ("flag, 16 × 2²⁰", radioray.flag, coarse),
     ):
-        function(inputs[0])
-        start = time.perf_counter()
-        for frame in inputs:
-            function(frame)
-        rate = len(inputs) / (time.perf_counter() - start)
+        rate = len(inputs) / min(
+            timeit.repeat(lambda f=function, x=inputs: list(map(f, x)), number=1, repeat=3)
+        )
         print(f"{name}: {rate:.0f} frames/s, {rate * inputs[0].data.size / 1e6:.0f} Mpx/s")
 
 
-def script(name, network, options):
-    print(network.run(sys.executable, "-m", f"tests.benchmarks.{name}", timeout_s=3600).stdout, end="")
+def script(command, network, options):
+    name, *arguments = command.split()
+    result = network.run(sys.executable, "-m", f"tests.benchmarks.{name}", *arguments, timeout_s=3600)
+    print(result.stdout, end="")
 
 
 PARTS = {
     **{name: partial(beside_turboseti, name) for name in CASES},
     "small": small,
     "python": python,
-    **{name: partial(script, name) for name in ("flagging", "papers")},
+    "remote": remote,
+    "uvh5": partial(script, "flagging"),
+    "files": partial(script, "scale files"),
+    "candidates": partial(script, "candidates_speed"),
+    "papers": partial(script, "papers"),
+    "recipes": recipes,
 }
 
 if __name__ == "__main__":

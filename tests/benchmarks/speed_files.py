@@ -21,7 +21,7 @@ class Case:
     n_tones: int
     n_files: int = 1
     max_drift: float = 4.0
-    options: tuple[str, ...] = ()
+    flagger: str = "lsm"
     eight_bits: bool = False
 
     @property
@@ -33,7 +33,6 @@ def product(n_samples, n_channels, nfpc, foff_hz, tsamp_s):
     return replace(gbt_geometry(n_channels, n_samples, nfpc), foff_hz=foff_hz, tsamp_s=tsamp_s)
 
 
-NO_FLAGS = ("--flagger", "none")
 CASES = {
     "gbt": Case(gbt_geometry(16 * COARSE, nfpc=COARSE), 1600, n_files=4),
     "paper": Case(
@@ -43,8 +42,8 @@ CASES = {
     "8-bit": Case(gbt_geometry(4 * COARSE, nfpc=COARSE), 400, eight_bits=True),
     "quiet": Case(gbt_geometry(4 * COARSE, nfpc=COARSE), 0),
     "crowded": Case(gbt_geometry(4 * COARSE, nfpc=COARSE), 40_000),
-    "0002": Case(product(279, 2**16, 1024, -2861.02294921875, 1.073741824), 50, n_files=2, options=NO_FLAGS),
-    "0001": Case(product(2**17, 512, 8, -366210.9375, 0.00034952533), 0, options=NO_FLAGS),
+    "0002": Case(product(279, 2**16, 1024, -2861.02294921875, 1.073741824), 50, n_files=2, flagger="none"),
+    "0001": Case(product(2**17, 512, 8, -366210.9375, 0.00034952533), 0, flagger="none"),
 }
 
 

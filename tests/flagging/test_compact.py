@@ -79,7 +79,8 @@ def test_real_coarse_samples_are_not_taken_for_interference(real_data, name):
 def test_more_faint_interference_is_recovered_from_real_hera_data_than_by_aoflagger(flagger):
     settings = [(threshold, 0, False) for threshold in (1.5, 2, 2.5, 3, 5)]
     ours, peers = real_interference.compare(flagger, real_interference.hera_spectrograms(2), settings)
-    assert ours.recall > real_interference.best_peer(peers, ours.false_flag_rate)[1].recall
+    for peer in peers.values():
+        assert real_interference.recall_at(ours, peer.false_flag_rate) > peer.recall
 
 
 NOISES = {
@@ -100,6 +101,11 @@ NOISES = {
 @pytest.mark.parametrize("noise", NOISES)
 def test_noise_is_not_flagged(noise, shape):
     assert flag(NOISES[noise](shape)).mean() < 1e-3
+
+
+@pytest.mark.parametrize("noise", sorted(set(NOISES) - {"complex"}))
+def test_noise_in_narrow_channels_is_not_flagged(noise):
+    assert flag(NOISES[noise]((16, 2**18)), foff_hz=2.8).mean() < 1e-3
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 2), (2, 1), (3, 3), (513, 1), (5, 1025), (545, 17)])
