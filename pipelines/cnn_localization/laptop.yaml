@@ -1,4 +1,4 @@
-# `train` shows the final model 48,000 frames. `evaluate` adds the baseline and the two-signal task:
+# `train` shows the final model 29,000 frames. `evaluate` adds the baseline and the two-signal task:
 # three models, which take about half an hour on two cores.
 pipeline: cnn_localization
 
@@ -14,7 +14,7 @@ model:
   regime: bright
 
 training:
-  epochs: 10
+  epochs: 6
   batch_size: 32
   learning_rate: 4e-4
   decay: cosine
@@ -25,7 +25,7 @@ search:
   space:
     training.learning_rate: {log_uniform: [5e-5, 2e-3]}
   in_trials:
-    training.epochs: 4
+    training.epochs: 2
 
 evaluation:
   models:

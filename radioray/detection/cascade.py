@@ -9,7 +9,9 @@ import pyarrow as pa
 
 from radioray.detection import findings, layout
 from radioray.detection.dc_spikes import is_dc_spike
-from radioray.detection.normalize import Normalized, normalize
+from radioray.detection.findings import FINDING
+from radioray.detection.kernel import kernel
+from radioray.detection.normalize import Normalized, log_level, normalize
 from radioray.detection.records import join
 from radioray.detection.rounds import Kernels, find_tracks
 from radioray.detection.safeguard import unmistakable
@@ -31,6 +33,9 @@ WIDEST_STEADY, WIDEST_MOVING = 0.6, 0.95
 class Cascade:
     def __init__(self, settings: SearchSettings, model: StoredModel | None, device: str = "cpu") -> None:
         self.settings, self.model, self.device = settings, model, device
+        # Once it has freed a block this large, glibc keeps a tile's memory for the next one. Otherwise it may
+        # hand it back each time, and page faults then take a third of the search.
+        np.empty(2**25 - 2**16, np.uint8)
         self.rate = FALSE_HITS_PER_PIXEL
         self.min_score = model.config["min_score"] if model else 0.0
 
@@ -42,19 +47,22 @@ class Cascade:
         searched = int(np.count_nonzero(field.usable[tile.owned.within(tile.read)]))
         tracks, stamps, features = self.candidates(field, geometry)
         owned = _owned(tracks, tile, geometry)
-        rows = _in_file(tracks[owned], tile)
-        rows["score"] = 1 - 0.5 * np.exp(-tracks["excess"][owned])
+        tracks, stamps, features = tracks[owned], stamps[owned], features[owned]
+        rows = _in_file(
+            tracks, tile.read.time_start, len(pixels), tile.read.channel_start, tile.owned.channel_start
+        )
         if self.model and len(rows):
-            self._classify(rows, stamps[owned], features[owned])
+            self._classify(rows, stamps, features)
             if (rows["score"] < 0.5).any():
-                sure = unmistakable(tracks[owned], stamps[owned], len(pixels))
+                sure = unmistakable(tracks, stamps, len(pixels))
                 rows["score"] = np.maximum(rows["score"], 0.5 * sure)
         rows = rows[rows["score"] >= self.min_score]
         return findings.to_table(join([rows, _levels(field, tile, geometry)])), searched
 
     def finish(self, table: pa.Table, geometry: Geometry) -> pa.Table:
         rows = findings.from_table(table)
-        tracks, levels = findings.join_tracks(rows[rows["n_samples"] > 0]), rows[rows["n_samples"] == 0]
+        is_track = rows["n_samples"] > 0
+        tracks, levels = findings.join_tracks(rows.compress(is_track)), rows.compress(~is_track)
         return findings.to_signals(tracks[~is_dc_spike(tracks, levels, geometry)], geometry)
 
     def candidates(self, field: Normalized, geometry: Geometry) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -73,10 +81,7 @@ class Cascade:
             for tracks in find_tracks(field.values, field.usable, limits, self.kernels)
         ] or [(none := np.empty(0, TRACK), *cut_stamps(field.values, field.usable, none, brightest))]
         tracks, stamps, features = map(join, zip(*rounds, strict=True))
-        # The fit is free to leave the limits, so that what lies beyond them is taken out whole.
-        in_range = np.abs(tracks["shift"]) <= 1.01 * limits.max_shift + 3 * tracks["shift_error"] + 0.1
-        widest = np.where(np.abs(tracks["shift"]) < tracks["fwhm"], WIDEST_STEADY, WIDEST_MOVING)
-        sought = in_range & (tracks["fwhm"] < widest * limits.max_fwhm)
+        sought = _sought(tracks, limits)
         return tracks[sought], stamps[sought], features[sought]
 
     @cached_property
@@ -105,23 +110,39 @@ class Cascade:
 
 def _owned(tracks: np.ndarray, tile: Tile, geometry: Geometry) -> np.ndarray:
     """The tracks centred in the tile or just outside it: a neighbour may have placed them just inside."""
-    centre = tracks["centre"] + tile.read.channel_start
-    slack = 2 + np.hypot(tracks["fwhm"], tracks["smear"])
     low = tile.owned.channel_start or -math.inf
     high = tile.owned.channel_stop if tile.owned.channel_stop < geometry.n_channels else math.inf
-    return (centre > low - slack) & (centre < high + slack)
+    return _near(tracks, float(low - tile.read.channel_start), float(high - tile.read.channel_start))
 
 
-def _in_file(tracks: np.ndarray, tile: Tile) -> np.ndarray:
-    n_samples = tile.read.shape[0]
-    rows = np.zeros(len(tracks), findings.FINDING)
-    rows["centre"] = tracks["centre"] + tile.read.channel_start
-    rows["middle"], rows["n_samples"] = tile.read.time_start + (n_samples - 1) / 2, n_samples
-    rows["slope"] = tracks["shift"] / max(n_samples - 1, 1)
-    rows["slope_error"] = tracks["shift_error"] / max(n_samples - 1, 1)
-    rows["tile_channel"] = tile.owned.channel_start
-    for name in ("fwhm", "smear", "snr"):
-        rows[name] = tracks[name]
+@kernel
+def _near(tracks: np.ndarray, low: float, high: float) -> np.ndarray:
+    slack = 2 + np.hypot(tracks["fwhm"], tracks["smear"])
+    return np.flatnonzero((tracks["centre"] > low - slack) & (tracks["centre"] < high + slack))
+
+
+@kernel
+def _sought(tracks: np.ndarray, limits: Limits) -> np.ndarray:
+    """The fit is free to leave the limits, so that what lies beyond them is taken out whole."""
+    sought = np.empty(len(tracks), np.bool_)
+    for i, track in enumerate(tracks):
+        widest = WIDEST_STEADY if abs(track.shift) < track.fwhm else WIDEST_MOVING
+        in_range = abs(track.shift) <= 1.01 * limits.max_shift + 3 * track.shift_error + 0.1
+        sought[i] = in_range and track.fwhm < widest * limits.max_fwhm
+    return np.flatnonzero(sought)
+
+
+@kernel
+def _in_file(
+    tracks: np.ndarray, first_sample: int, n_samples: int, first_channel: int, tile: int
+) -> np.ndarray:
+    rows, steps = np.zeros(len(tracks), FINDING), max(n_samples - 1, 1)
+    for i, track in enumerate(tracks):
+        row = rows[i]
+        row.centre, row.middle = track.centre + first_channel, first_sample + (n_samples - 1) / 2
+        row.slope, row.slope_error = track.shift / steps, track.shift_error / steps
+        row.fwhm, row.smear, row.snr = track.fwhm, track.smear, track.snr
+        row.n_samples, row.tile_channel, row.score = n_samples, tile, 1 - 0.5 * math.exp(-track.excess)
     return rows
 
 
@@ -129,6 +150,9 @@ def _levels(field: Normalized, tile: Tile, geometry: Geometry) -> np.ndarray:
     step = min(max(geometry.n_channels // BANDPASS_POINTS, 8), 4096)
     first = tile.owned.channel_start + -tile.owned.channel_start % step
     channels = np.arange(first, tile.owned.channel_stop if tile.owned.time_start == 0 else first, step)
-    rows = np.zeros(len(channels), findings.FINDING)
-    rows["centre"], rows["snr"] = channels, field.log_level(channels - tile.read.channel_start)
-    return rows[np.isfinite(rows["snr"])]
+    places = channels - tile.read.channel_start
+    levels = log_level(field.level[places], field.sigma[places])
+    known = np.isfinite(levels)
+    rows = np.zeros(np.count_nonzero(known), FINDING)
+    rows["centre"], rows["snr"] = channels[known], levels[known]
+    return rows

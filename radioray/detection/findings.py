@@ -12,6 +12,7 @@ from radioray.geometry import Geometry
 # A line is broad once it is wider than narrow-band searches usually go, and is also well resolved.
 BROAD_HZ, BROAD_CHANNELS = 36.0, 6.0
 KINDS = np.array(["drifting", "steady", "intermittent", "broad"], object)
+_TYPES = [(field.name, field.type) for field in SIGNALS]
 
 # One track of one tile, in the file's channels and samples: it passes channel `centre` at sample `middle`.
 # `intermittent` is a probability. A row whose `n_samples` is 0 is no track: it gives the logarithm of
@@ -34,11 +35,13 @@ def to_table(findings: np.ndarray) -> pa.Table:
 
 
 def from_table(table: pa.Table) -> np.ndarray:
-    return table["finding"].combine_chunks().flatten().to_numpy().view(FINDING)
+    return table["finding"].combine_chunks().values.to_numpy().view(FINDING)
 
 
 def join_tracks(tracks: np.ndarray) -> np.ndarray:
     """One row for a signal that neighbouring tiles both saw, or that runs through several parts in time."""
+    if len(tracks) < 2:
+        return tracks
     tracks = tracks[np.lexsort((tracks["tile_channel"], tracks["centre"], tracks["middle"]))]
     joined = tracks[:0]
     for part in np.split(tracks, np.flatnonzero(np.diff(tracks["middle"])) + 1):
@@ -127,9 +130,9 @@ def to_signals(tracks: np.ndarray, geometry: Geometry) -> pa.Table:
         "snr": tracks["snr"],
         "score": tracks["score"],
         "kind": KINDS[kind],
-        "channel": np.clip(np.rint(start), 0, geometry.n_channels - 1).astype(np.int64),
+        "channel": np.minimum(np.maximum(np.rint(start), 0), geometry.n_channels - 1).astype(np.int64),
         "drift_error_hz_s": tracks["slope_error"] * abs(geometry.unit_drift_hz_s),
         "start_mjd": np.full(len(tracks), float(geometry.start_mjd)),
         "source_name": [geometry.source_name] * len(tracks),
     }
-    return pa.table(columns, schema=SIGNALS)
+    return pa.Table.from_arrays([pa.array(columns[name], kind) for name, kind in _TYPES], schema=SIGNALS)

@@ -36,12 +36,13 @@ class Normalized:
     skew: float
     correlation: float
 
-    def log_level(self, channels: np.ndarray) -> np.ndarray:
-        """The bandpass's shape, NaN where unknown. Data with no true zero get that of a typical power."""
-        level, sigma = self.level[channels], self.sigma[channels]
-        if np.count_nonzero(level < sigma / 2) > len(level) // 10:
-            return level / (TYPICAL_LEVEL_SIGMAS * median(sigma))
-        return np.log(np.where(level > 0, level, np.nan))
+
+@kernel
+def log_level(level: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+    """The bandpass's shape, not finite where unknown. Data with no true zero get that of a typical power."""
+    if np.count_nonzero(level < sigma / 2) > len(level) // 10:
+        return level / np.float32(TYPICAL_LEVEL_SIGMAS * median(sigma))
+    return np.log(level)
 
 
 def normalize(pixels: np.ndarray, reach: int = BANDPASS_REACH) -> Normalized:

@@ -46,12 +46,8 @@ class Pyramid:
         return cls(n_samples, tuple(min(math.ceil(max_shift / cell), steepest) for cell in cells))
 
     @cached_property
-    def schedules(self) -> list[taylor.Schedule]:
-        return [taylor.schedule(self.n_samples, shift) for shift in self.max_shifts]
-
-    @cached_property
-    def buffer_size(self) -> int:
-        return max(math.prod(plan.shape) for plan in self.schedules)
+    def schedule(self) -> taylor.Schedule:
+        return taylor.schedule(self.n_samples, self.max_shifts)
 
     @cached_property
     def scale(self) -> tuple[int, int]:
@@ -63,83 +59,98 @@ class Pyramid:
         """The least sum along a path that has this S/N."""
         return math.ceil(snr * self.scale[0] * math.sqrt(self.n_samples))
 
-    @cached_property
-    def reach(self) -> int:
-        """How far from its centre, in channels, a proposal can take a pixel."""
-        return max((shift // 2 + 4) << level for level, shift in enumerate(self.max_shifts))
-
 
 def propose(values: np.ndarray, pyramid: Pyramid, ranges: np.ndarray, min_snr: float) -> np.ndarray:
-    """The local maxima above `min_snr` whose centres lie in `ranges`, half-open pairs of channels."""
-    found, memory, floor = [], np.empty(pyramid.buffer_size + LANES, np.int16), pyramid.floor(min_snr)
-    buffer = memory[-memory.ctypes.data // 2 % LANES :]  # Starts on a cache line.
-    cells, pieces = values, ranges
-    for level, plan in enumerate(pyramid.schedules):
-        if level:
-            cells, pieces = _pool(cells, pieces, pyramid.reach >> (level - 1))
-        found.append(_search(cells, pieces, *plan, buffer, 2**level, *pyramid.scale, floor))
-    return np.concatenate(found).view(PROPOSAL)[:, 0]
+    """The local maxima above `min_snr` whose paths may cross `ranges`, sorted half-open pairs of channels."""
+    found = _search_levels(values, ranges, *pyramid.schedule, *pyramid.scale, pyramid.floor(min_snr))
+    return found.view(PROPOSAL)[:, 0]
 
 
 @kernel
-def _pool(cells: np.ndarray, pieces: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of cells, at unit variance, wherever they lie within `reach` of a piece; elsewhere unset."""
+def widened(ranges: np.ndarray, level: int, margin: int) -> np.ndarray:
+    """The separate ranges of a level's cells that lie within `margin` cells of sorted ranges of channels."""
+    pieces, count = np.empty_like(ranges), 0
+    for first, stop in ranges:
+        low, high = (first >> level) - margin, ((stop - 1) >> level) + 1 + margin
+        if count and low <= pieces[count - 1, 1] + LANES:
+            pieces[count - 1, 1] = max(high, pieces[count - 1, 1])
+        else:
+            pieces[count] = low, high
+            count += 1
+    return pieces[:count]
+
+
+@kernel
+def _search_levels(
+    values: np.ndarray,
+    ranges: np.ndarray,
+    steps: np.ndarray,
+    slabs: np.ndarray,
+    levels: np.ndarray,
+    units: int,
+    most: int,
+    floor: int,
+) -> np.ndarray:
+    memory = np.empty((levels[:, 0] * levels[:, 1]).max() + LANES, np.int16)
+    buffer = memory[-np.int64(memory.ctypes.data) // 2 % LANES :]  # Starts on a cache line.
+    reach = ((2 * levels[:, 3] + 2) << np.arange(len(levels))).max()
+    cells, found = values, [(0.0, 0.0, 0.0, 0.0)][:0]
+    for level, (n_rows, width, halo, overhang) in enumerate(levels):
+        if level:
+            cells = _pool(cells, widened(ranges, level, (reach >> level) + 1))
+        rows, own = buffer[: n_rows * width].reshape(n_rows, width), slabs[slabs[:, 3] == level]
+        rows[len(cells)] = 0
+        for low, high in widened(ranges, level, overhang):
+            stop = min(high, cells.shape[1] + overhang)
+            # A block's first and last columns are there only as neighbours.
+            for start in range(max(low, -overhang) - 1, stop - 1, taylor.BLOCK - 2):
+                n = min(taylor.BLOCK, stop + 1 - start)
+                for sample in range(len(cells)):
+                    target = rows[sample, halo - overhang : halo + n + overhang]
+                    _load(cells[sample], start - overhang, target, np.float32(units), np.float32(most))
+                for column, shift, total in _peaks(buffer, steps, own, n, floor):
+                    cell, snr = 2.0**level, total / (units * math.sqrt(len(cells)))
+                    found.append(
+                        ((start + column + shift % 2 / 2 + 0.5) * cell - 0.5, shift * cell, cell, snr)
+                    )
+    proposals = np.empty((len(found), 4))
+    for i, proposal in enumerate(found):
+        proposals[i] = proposal
+    return proposals
+
+
+@kernel
+def _pool(cells: np.ndarray, pieces: np.ndarray) -> np.ndarray:
+    """Pairs of cells, at unit variance, in these pieces of the result; elsewhere unset."""
     n = cells.shape[1]
     pooled = np.empty((len(cells), (n + 1) // 2), np.float32)
     scale = np.float32(math.sqrt(0.5))
-    done = 0
-    for piece in pieces:
-        low, high = max((piece[0] - reach) // 2, done), min((piece[1] + reach) // 2 + 1, n // 2)
-        done = max(high, done)
+    for first, stop in pieces:
+        low, high = max(first, 0), min(stop, n // 2)
         for sample in range(len(cells)):
             source, target = cells[sample, 2 * low :], pooled[sample, low:]
             for i in range(high - low):
                 target[i] = (source[2 * i] + source[2 * i + 1]) * scale
     if n % 2:
         pooled[:, -1] = cells[:, -1] * scale
-    return pooled, (pieces + 1) // 2
+    return pooled
 
 
 @kernel
-def _search(
-    cells: np.ndarray,
-    pieces: np.ndarray,
-    steps: np.ndarray,
-    slabs: np.ndarray,
-    shape: tuple[int, int],
-    halo: int,
-    overhang: int,
-    buffer: np.ndarray,
-    cell: int,
-    units: int,
-    most: int,
-    floor: int,
-) -> np.ndarray:
-    rows, best = buffer[: shape[0] * shape[1]].reshape(shape), np.empty(taylor.BLOCK, np.int16)
-    rows[len(cells)] = 0
-    found = [(0.0, 0.0, 0.0, 0.0)][:0]
-    for piece in pieces:
-        stop = min(piece[1], cells.shape[1] + overhang)
-        # A block's first and last columns are there only as neighbours.
-        for start in range(max(piece[0], -overhang) - 1, stop - 1, taylor.BLOCK - 2):
-            n = min(taylor.BLOCK, stop + 1 - start)
-            for sample in range(len(cells)):
-                target = rows[sample, halo - overhang : halo + n + overhang]
-                _load(cells[sample], start - overhang, target, np.float32(units), np.float32(most))
-            for first, middle, end in slabs:
-                _sum_parts(buffer, steps[first:middle], n)
-                if _sum_paths(buffer, steps[middle:end], n, best) < floor:
-                    continue
-                for i in range(1, n - 1):
-                    if best[i] >= floor and best[i] > best[i - 1] and best[i] >= best[i + 1]:
-                        shift = _shift_with_sum(buffer, steps[middle:end], i, best[i])
-                        centre = (start + i + shift % 2 / 2 + 0.5) * cell - 0.5
-                        snr = best[i] / (units * math.sqrt(len(cells)))
-                        found.append((centre, float(shift * cell), float(cell), snr))
-    proposals = np.empty((len(found), 4))
-    for i, proposal in enumerate(found):
-        proposals[i] = proposal
-    return proposals
+def _peaks(
+    buffer: np.ndarray, steps: np.ndarray, slabs: np.ndarray, n: int, floor: int
+) -> list[tuple[int, int, int]]:
+    """The column, shift and sum of each slab's best paths through a block of `n` columns."""
+    best, peaks = np.empty(taylor.BLOCK, np.int16), [(0, 0, 0)][:0]
+    for first, middle, end, _ in slabs:
+        _sum_parts(buffer, steps[first:middle], n)
+        if _sum_paths(buffer, steps[middle:end], n, best) >= floor:
+            for i in range(1, n - 1):
+                if best[i] >= floor and best[i] > best[i - 1] and best[i] >= best[i + 1]:
+                    peaks.append(
+                        (i, _shift_with_sum(buffer, steps[middle:end], i, best[i]), np.int64(best[i]))
+                    )
+    return peaks
 
 
 @kernel(inline="always")

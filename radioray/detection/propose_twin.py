@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import pad
 
 from radioray.detection import taylor
-from radioray.detection.propose import KNEE, PROPOSAL, SHOULDER, Pyramid
+from radioray.detection.propose import KNEE, PROPOSAL, SHOULDER, Pyramid, widened
 
 # Cells gathered at once, which bounds the memory to a few GB.
 MAX_GATHERED = 2**28
@@ -18,12 +18,13 @@ def propose(
     values: np.ndarray, pyramid: Pyramid, ranges: np.ndarray, min_snr: float, device: str
 ) -> np.ndarray:
     cells, found = torch.from_numpy(values).to(device), []
-    for level, (max_shift, plan) in enumerate(zip(pyramid.max_shifts, pyramid.schedules, strict=True)):
+    for level, max_shift in enumerate(pyramid.max_shifts):
         if level:
             cells = pad(cells, (0, cells.shape[1] % 2))
-            cells, ranges = (cells[:, 0::2] + cells[:, 1::2]) * math.sqrt(0.5), (ranges + 1) // 2
+            cells = (cells[:, 0::2] + cells[:, 1::2]) * math.sqrt(0.5)
         # Column c of the sums is the position c - overhang - 1.
-        overhang = plan.overhang
+        overhang = int(pyramid.schedule.levels[level, 3])
+        edges = widened(ranges, level, overhang).ravel()
         padded = pad(_rounded(cells, *pyramid.scale), (2 * overhang + 1, 2 * overhang + 1))
         for shifts in taylor.slabs(len(cells), max_shift):
             sums, best = _path_sums(padded, _paths(len(cells), shifts, device) + overhang, overhang).max(0)
@@ -35,7 +36,7 @@ def propose(
             rows["centre"] = (position + shift % 2 / 2 + 0.5) * 2**level - 0.5
             rows["shift"], rows["cell"] = shift * 2**level, 2**level
             rows["snr"] = total / (pyramid.scale[0] * math.sqrt(len(cells)))
-            found.append(rows[np.searchsorted(ranges.ravel(), position, side="right") % 2 == 1])
+            found.append(rows[np.searchsorted(edges, position, side="right") % 2 == 1])
     return np.concatenate(found)
 
 

@@ -6,5 +6,7 @@ import numpy as np
 
 
 def join(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """Arrays of one dtype, end to end. `np.concatenate` alone would work out a common dtype, in Python."""
-    return np.concatenate(arrays, dtype=arrays[0].dtype)
+    """Contiguous arrays of one dtype, end to end, joined as bytes and not field by field."""
+    if len(arrays) == 1:
+        return arrays[0]
+    return np.concatenate([array.view(np.uint8) for array in arrays]).view(arrays[0].dtype)

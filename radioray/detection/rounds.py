@@ -8,7 +8,7 @@ import numpy as np
 
 from radioray.detection.fit import fit_proposals
 from radioray.detection.kernel import kernel
-from radioray.detection.propose import KNEE, Pyramid, propose
+from radioray.detection.propose import KNEE, Pyramid, propose, widened
 from radioray.detection.records import join
 from radioray.detection.removal import remove_spikes, remove_track
 from radioray.detection.template import half_extent
@@ -38,7 +38,7 @@ def find_tracks(
     """Yield the tracks of each round, no two of them overlapping, and then take them out of the pixels."""
     pyramid = Pyramid.covering(len(values), limits.max_shift, limits.max_fwhm)
     floor, fit_floor = _floors(len(values), limits)
-    ranges = np.array([[-pyramid.reach, values.shape[1] + pyramid.reach]])
+    ranges = np.array([[0, values.shape[1]]])
     tried = np.empty(0)
     while len(ranges):
         proposals = kernels.propose(values, pyramid, ranges, floor)
@@ -51,10 +51,10 @@ def find_tracks(
         taken, beaten = _take(tracks)
         if len(taken):
             yield taken
-        tried = np.sort(np.append(tried, _keys(chosen[tracks["excess"] < 0])))
+        tried = _with_failures(tried, chosen, tracks)
         again = join([waiting, chosen[beaten]])
         changed = _remove(values, usable, taken, chosen, tracks, floor + STRONG)
-        ranges = _ranges(changed, again, pyramid.reach)
+        ranges = _ranges(changed, again)
 
 
 def _floors(n_samples: int, limits: Limits) -> tuple[float, float]:
@@ -70,6 +70,11 @@ def _floors(n_samples: int, limits: Limits) -> tuple[float, float]:
 def _keys(proposals: np.ndarray) -> np.ndarray:
     """Equal for two proposals only if they are the same track through the same pixels."""
     return proposals["snr"] + math.pi * proposals["centre"]
+
+
+@kernel
+def _with_failures(tried: np.ndarray, chosen: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+    return np.sort(np.concatenate((tried, _keys(chosen)[tracks["excess"] < 0])))
 
 
 @kernel
@@ -148,16 +153,9 @@ def _remove(
 
 
 @kernel
-def _ranges(changed: np.ndarray, again: np.ndarray, reach: int) -> np.ndarray:
-    """The sorted, separate ranges of centres in which to propose again."""
-    spans = [(low - reach, high + reach) for low, high in changed if high > low]
+def _ranges(changed: np.ndarray, again: np.ndarray) -> np.ndarray:
+    """The sorted, separate ranges of channels through which to propose again."""
+    spans = [(low, high) for low, high in changed if high > low]
     spans += [_span(proposal.centre, 0.0, 2 * proposal.cell) for proposal in again]
     spans.sort()
-    ranges, count = np.empty((len(spans), 2), np.int64), 0
-    for low, high in spans:
-        if count and low <= ranges[count - 1, 1] + 64:
-            ranges[count - 1, 1] = max(high, ranges[count - 1, 1])
-        else:
-            ranges[count] = low, high
-            count += 1
-    return ranges[:count]
+    return widened(np.array(spans) if spans else changed[:0], 0, 0)

@@ -14,7 +14,7 @@ from radioray.lanes import INTEGERS as LANES
 
 RADIX = 4
 # Columns summed at a time, for the partial sums to stay in the cache.
-BLOCK = 1024
+BLOCK = 512
 # Shifts are summed in slabs of at least this many, so that a slab's partial sums stay in the cache.
 SLAB_SHIFTS = 160
 
@@ -22,18 +22,17 @@ Part = tuple[int, int, int]  # first sample, number of samples, shift
 
 
 class Schedule(NamedTuple):
-    """Steps on a buffer of `shape` whose first rows are the samples, then zeros, then partial sums.
+    """For each level, steps on a buffer whose first rows are the samples, then zeros, then partial sums.
 
-    A block's columns start at `halo`, and its paths reach `overhang` columns beyond it. A step is (4 sources,
-    target, columns to sum beyond the block's number), as flat indices; one that completes a path has the
-    path's shift for a target. A slab is (first step, first completing step, end).
+    A level is (rows, width, halo, overhang): a block's columns start at `halo`, and its paths reach
+    `overhang` columns beyond it. A slab is (first step, first completing step, end, level). A step is
+    (4 sources, target, columns to sum beyond the block's number), as flat indices. One that completes a path
+    has the path's shift for a target.
     """
 
     steps: np.ndarray
     slabs: np.ndarray
-    shape: tuple[int, int]
-    halo: int
-    overhang: int
+    levels: np.ndarray
 
 
 def _split(part: Part) -> list[tuple[Part, int]]:
@@ -67,26 +66,30 @@ def slabs(n_samples: int, max_shift: int) -> list[range]:
     return [range(low, min(low + size, max_shift + 1)) for low in range(-max_shift, max_shift + 1, size)]
 
 
-@lru_cache(maxsize=64)
-def schedule(n_samples: int, max_shift: int) -> Schedule:
-    overhang = max_shift // 2 + 2
-    halo = _aligned(0, overhang + LANES)[1]
-    # An odd number of cache lines, so that the rows do not evict each other.
-    width = (BLOCK + 2 * halo) | LANES
+def schedule(n_samples: int, max_shifts: tuple[int, ...]) -> Schedule:
     steps: list[list[int]] = []
-    bounds = []
-    for shifts in slabs(n_samples, max_shift):
-        partial, complete = _slab_steps(n_samples, shifts, width, halo)
-        bounds.append((len(steps), len(steps) + len(partial), len(steps) + len(partial) + len(complete)))
-        steps += partial + complete
-    n_rows = n_samples + 1 + max(middle - first for first, middle, _ in bounds)
-    return Schedule(np.array(steps, np.int32), np.array(bounds, np.int32), (n_rows, width), halo, overhang)
+    bounds, levels = [], []
+    for level, max_shift in enumerate(max_shifts):
+        overhang, n_parts = max_shift // 2 + 2, 0
+        halo = _aligned(0, overhang + LANES)[1]
+        width = (
+            BLOCK + 2 * halo
+        ) | LANES  # An odd number of cache lines, so that rows do not evict each other.
+        for shifts in slabs(n_samples, max_shift):
+            partial, complete = _slab_steps(n_samples, shifts, width, halo)
+            first, middle = len(steps), len(steps) + len(partial)
+            bounds.append((first, middle, middle + len(complete), level))
+            steps += partial + complete
+            n_parts = max(len(partial), n_parts)
+        levels.append((n_samples + 1 + n_parts, width, halo, overhang))
+    return Schedule(np.array(steps, np.int32), np.array(bounds), np.array(levels))
 
 
 def _aligned(low: int, high: int) -> tuple[int, int]:
     return low - low % LANES, high + -high % LANES
 
 
+@lru_cache(maxsize=64)
 def _slab_steps(
     n_samples: int, shifts: range, width: int, halo: int
 ) -> tuple[list[list[int]], list[list[int]]]:
