@@ -1,7 +1,7 @@
 """Short vectors inside kernels, for loops too brief or too tangled for the compiler to vectorize.
 
 `load` and `store` take a flat index into a C-contiguous array, and check no bounds. Vectors combine with
-each other and with scalars by `+`, `-`, `*`, `min` and `max`; the last two give their second
+each other and with scalars by `+`, `-`, `*`, `/`, `min` and `max`; the last two give their second
 argument where the first is NaN. LLVM fits them to any processor.
 """
 
@@ -122,6 +122,7 @@ def _define(symbol: Callable, combine: Any) -> None:
 _define(operator.add, _binary(ir.IRBuilder.add, ir.IRBuilder.fadd))
 _define(operator.sub, _binary(ir.IRBuilder.sub, ir.IRBuilder.fsub))
 _define(operator.mul, _binary(ir.IRBuilder.mul, ir.IRBuilder.fmul))
+_define(operator.truediv, _binary(ir.IRBuilder.sdiv, ir.IRBuilder.fdiv))
 _define(max, _choice(">"))
 _define(min, _choice("<"))
 

@@ -9,9 +9,9 @@ reservoir:
 readout:
   hidden: 32
   second: 12
-  threshold: 0.5
+  threshold: 0.6
 training:
-  epochs: 26
+  epochs: 70
   batch_size: 4096
   learning_rate: 0.01
   decay: cosine
@@ -24,5 +24,5 @@ search:
     training.learning_rate: {log_uniform: [0.003, 0.05]}
   in_trials: {data.share: 0.15, training.epochs: 8}
 evaluation:
-  ablation_seeds: 3
+  ablation_seeds: 2
   in_ablation: {data.share: 0.15, training.epochs: 12}

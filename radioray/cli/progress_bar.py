@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 
 from rich.console import Console
@@ -41,7 +41,30 @@ def describe(progress: Progress) -> str:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[Progress], None]]:
-    console = Console(stderr=True)
+    with _compiling_announced(), _shown(Console(stderr=True)) as show:
+        yield show
+
+
+def _compiling_announced() -> AbstractContextManager:
+    """Or the first sweep on a machine would seem to hang."""
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        said = False
+
+        def on_start(self, _: event.Event) -> None:
+            if not self.said:
+                print("Compiling kernels, which takes a minute or two the first time.", flush=True)
+            self.said = True
+
+        def on_end(self, _: event.Event) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Announcer())
+
+
+@contextmanager
+def _shown(console: Console) -> Iterator[Callable[[Progress], None]]:
     if not console.is_terminal:
         yield _Lines()
         return

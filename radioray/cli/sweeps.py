@@ -22,7 +22,7 @@ def demo(out: Out = "runs/demo", address: options.Address = None, cpus: options.
     from radioray.jobs.demo import run_demo
     from radioray.jobs.sweep_settings import SweepSettings
 
-    print("Sweeping six scans with known signals. The first run compiles its kernels, which takes a minute.")
+    print("Sweeping six scans with known signals. The first run spends a minute or two compiling.")
     summaries.print_demo(run_demo(out, SweepSettings(address=address, cpus=cpus)))
 
 

@@ -1,6 +1,7 @@
 """How an observation is cut up for the detector, and what is searched for in it."""
 
 import math
+from functools import lru_cache
 
 from radioray.detection.normalize import BANDPASS_REACH
 from radioray.geometry import Geometry
@@ -37,6 +38,7 @@ def max_shift(geometry: Geometry, max_drift: float, n_samples: int) -> float:
     return slope * (n_samples - 1)
 
 
+@lru_cache(maxsize=64)
 def detector_tiling(geometry: Geometry, max_drift: float) -> Tiling | None:
     if max(max_drift, TYPICAL_DRIFT_HZ_S) * geometry.duration_s < VISIBLE_SHIFT * abs(geometry.foff_hz):
         return None

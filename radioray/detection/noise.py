@@ -79,13 +79,17 @@ def _draw_cells(
     n_cells = -(-total // stride)
     # An odd number of vectors, so that the rows do not evict each other from the cache.
     cells = np.full((length, (n_cells + -n_cells % lanes.FLOATS) | lanes.FLOATS), np.nan, np.float32)
+    drawn = np.empty(CELL, np.float32)
     for cell in range(n_cells):
         sample, place = divmod(cell * stride, across)
         first, inverse = start + place * length, np.float32(1) / gains[sample]
+        for i in range(0, length - lanes.FLOATS + 1, lanes.FLOATS):
+            powers = lanes.load(pixels, sample * pixels.shape[1] + first + i) * inverse
+            lanes.store(drawn, i, (powers - lanes.load(level, first + i)) / lanes.load(scale, first + i))
+        for i in range(length - length % lanes.FLOATS, length):
+            drawn[i] = (pixels[sample, first + i] * inverse - level[first + i]) / scale[first + i]
         for i in range(length):
-            at = np.uint64(first + i)
-            value = (pixels[sample, at] * inverse - level[at]) / scale[at]
-            cells[i, cell] = value if pixels[sample, at] != blank else np.float32(np.nan)
+            cells[i, cell] = drawn[i] if pixels[sample, np.uint64(first + i)] != blank else np.float32(np.nan)
     return cells
 
 

@@ -16,6 +16,8 @@ BELL_REACH = 1.2535
 # The narrowest line, in channels: the main lobe of a channel's own sinc² response.
 MIN_FWHM = 0.85
 
+# Half of a smear, in units of the bell's reach, below which the smeared line is the bell itself.
+_SLIGHT_SMEAR = np.float32(0.04)
 _STEPS = np.arange(lanes.FLOATS, dtype=np.float32)
 
 
@@ -29,7 +31,10 @@ def _bell_integral(u: Lanes) -> Lanes:
 
 @kernel(fastmath=True)
 def _line(u: Lanes, half_smear: Single) -> Lanes:
-    return _bell_integral(u + half_smear) - _bell_integral(u - half_smear)
+    if half_smear > _SLIGHT_SMEAR:
+        return _bell_integral(u + half_smear) - _bell_integral(u - half_smear)
+    bell = max(np.float32(1) - u * u, np.float32(0))
+    return (bell * bell) * (bell * bell) * (half_smear + half_smear)
 
 
 @kernel(inline="always")
@@ -46,7 +51,7 @@ def fill_row_sums(
 
     The template has the given FWHM and is smeared over `smear` channels, around `centres[t]`.
     """
-    # A little smear on an unsmeared line changes nothing, and lets one formula serve both.
+    # The line's height is in proportion to its smear, so it needs a little.
     smear = max(smear, 0.1 * fwhm)
     reach, per_channel = half_extent(fwhm, smear), np.float32(1 / (BELL_REACH * fwhm))
     half = np.float32(smear / 2) * per_channel

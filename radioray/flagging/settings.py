@@ -21,4 +21,4 @@ class ReadoutSettings(Strict):
     second: int = Field(12, ge=4, le=1024, multiple_of=UNITS_MULTIPLE)
     membrane: bool = Field(True, description="Read the membrane potentials.")
     spikes: bool = Field(True, description="Read the spikes.")
-    threshold: float = Field(0.5, gt=0, lt=1, description="The score above which a pixel is flagged.")
+    threshold: float = Field(0.6, gt=0, lt=1, description="The score above which a pixel is flagged.")
