@@ -25,8 +25,8 @@ _TILING = Tiling(TILE_SAMPLES, TILE_CHANNELS, 2 * BLOCK_SAMPLES, REACH_CHANNELS)
 _POOLED_TILE_PIXELS = 2**25  # 128 MiB
 _POOLED_TILE_CELLS = (64, 2048)  # the fewest that show a background, and the most
 _DAMAGED_CELLS = 32  # taken apart at a time, which bounds the memory
-# In so few channels the tail of the noise looks like broadband bursts, so the noise is taken to be higher.
-_NARROW_CHANNELS, _NARROW_DULLNESS = 8, 1.3
+# In so few channels a long tail of the noise looks like bursts, so only pixels beyond any tail are flagged.
+_FEW_CHANNELS, _LONG_TAIL_SIGMA = 8, 12.0
 _SURE_LOGIT = 30.0  # its score rounds to 1
 
 
@@ -92,11 +92,13 @@ class CompactFlagger:
 
     def _logits(self, pixels: np.ndarray, is_pooled: bool) -> np.ndarray:
         ops = self._ops()
-        dullness = _NARROW_DULLNESS if pixels.shape[1] < _NARROW_CHANNELS else 1.0
-        mode, scene = prepare(pixels, is_pooled, ops, self._device, dullness)
+        mode, scene = prepare(pixels, is_pooled, ops, self._device)
         logits = ops.logits(scene, self.network.reservoir, self.network.readouts[mode])
         # A blanked pixel holds no interference, whatever surrounds it.
-        return ops.on_host(ops.xp.where(ops.xp.isnan(scene.transient[0]), -_SURE_LOGIT, logits))
+        is_clean = ops.xp.isnan(scene.transient[0])
+        if pixels.shape[1] < _FEW_CHANNELS and not is_pooled:
+            is_clean |= ops.xp.abs(scene.transient).sum(0) * scene.transient_scale < _LONG_TAIL_SIGMA
+        return ops.on_host(ops.xp.where(is_clean, -_SURE_LOGIT, logits))
 
     def _ops(self) -> ModuleType:
         if self._device == "cpu":

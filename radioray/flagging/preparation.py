@@ -18,22 +18,17 @@ _GAIN_JITTERS = 8.0  # a sample further than this many median deviations from th
 _MEDIAN = (0.4, 0.6)
 
 
-def prepare(
-    pixels: np.ndarray, is_pooled: bool, ops: ModuleType, device: str = "cpu", dullness: float = 1.0
-) -> tuple[Mode, Scene]:
-    """`pixels` are real or complex [time, channel], or the cells that `pooling` makes.
-
-    `dullness` multiplies their noise.
-    """
+def prepare(pixels: np.ndarray, is_pooled: bool, ops: ModuleType, device: str = "cpu") -> tuple[Mode, Scene]:
+    """`pixels` are real or complex [time, channel], or the cells that `pooling` makes."""
     planes = _planes(pixels)
     sampled = planes[0, :: len(pixels) // 8 + 1]
     whole_numbers = not (np.abs(sampled - np.rint(sampled)) > 0).any()
     planes = _without_dead_pixels(planes, whole_numbers)
     if is_pooled:
         return "pooled", describe(
-            ops.on_device(_at_steady_gain(planes[0])[None], device), ops, 0.0, POOLED_DULLNESS * dullness
+            ops.on_device(_at_steady_gain(planes[0])[None], device), ops, 0.0, POOLED_DULLNESS
         )
-    scene = describe(ops.on_device(planes, device), ops, _ROUNDING_NOISE * whole_numbers, dullness)
+    scene = describe(ops.on_device(planes, device), ops, _ROUNDING_NOISE * whole_numbers)
     return "power" if len(planes) == 1 else "visibility", scene
 
 

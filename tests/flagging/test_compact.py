@@ -97,7 +97,9 @@ NOISES = {
 }
 
 
-@pytest.mark.parametrize("shape", [(512, 512), (16, 8000), (2, 40_000), (1, 40_000), (20_000, 4)])
+@pytest.mark.parametrize(
+    "shape", [(512, 512), (16, 8000), (2, 40_000), (1, 40_000), (20_000, 4), (20_000, 1)]
+)
 @pytest.mark.parametrize("noise", NOISES)
 def test_noise_is_not_flagged(noise, shape):
     assert flag(NOISES[noise](shape)).mean() < 1e-3
@@ -113,6 +115,12 @@ def test_any_shape_gets_a_mask(shape):
     mask = flag(50 + gaussian(shape))
     assert mask.shape == shape
     assert mask.mean() < 0.02
+
+
+def test_a_bright_burst_is_flagged_in_a_few_channels():
+    pixels = 50 + gaussian((300, 4))
+    pixels[100] += 20
+    assert np.flatnonzero(flag(pixels).all(axis=1)).tolist() == [100]
 
 
 def test_a_smooth_sky_and_bandpasses_are_not_flagged():
