@@ -24,5 +24,5 @@ search:
     training.learning_rate: {log_uniform: [0.003, 0.05]}
   in_trials: {data.share: 0.15, training.epochs: 8}
 evaluation:
-  ablation_seeds: 2
+  ablation_seeds: 4
   in_ablation: {data.share: 0.15, training.epochs: 12}

@@ -17,6 +17,8 @@ DRIFT_EVIDENCE_SHARE = 0.01
 BRIGHT_SAMPLE_SNR = 3.0
 # A steady line of the greatest width needs this much more S/N, for it may be an error in the bandpass.
 BANDPASS_SIGMAS = 12.0
+# Any line of that width needs this much more, for the bandpass's own noise adds up under it.
+WIDE_SIGMAS = 3.0
 
 # In channels. `centre` is at mid-time, `shift` is from first sample to last and `smear` within a sample.
 # `excess` is how far the track passes its threshold, in standard deviations. `spiky` is 1 if a hot pixel
@@ -104,6 +106,7 @@ def _measure(values: np.ndarray, usable: np.ndarray, track: np.void, limits: Lim
         )
     else:
         track["excess"] = snr - limits.min_snr
+    track["excess"] -= WIDE_SIGMAS * (fwhm / limits.max_fwhm) ** 1.5
     if abs(shift) < 2 * fwhm:
         track["excess"] -= BANDPASS_SIGMAS * (fwhm / limits.max_fwhm) ** 2
     track["spiky"] = sums[0].max() > 2 * row_cap(sums) + 3 * math.sqrt(sums[1].max())

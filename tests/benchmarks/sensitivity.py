@@ -67,7 +67,7 @@ def noise(rng, options):
         geometry = gbt_geometry(2**24 // n_samples, n_samples, nfpc=2**18)
         n_frames = round(options.noise_gigapixels * 1e9 / 2**24 / (1 if dof == 204 else 5))
         cascade = Cascade(SearchSettings(), models.stored_model(options.detector))
-        counts = dict.fromkeys((1e-7, 1e-8, 1e-9, 1e-10), 0)
+        counts = dict.fromkeys((1e-9, 1e-10), 0)
         for _ in range(n_frames):
             pixels = radiometer_noise((n_samples, geometry.n_channels), dof, rng)
             apply_filterbank(pixels, geometry.nfpc)
