@@ -137,11 +137,10 @@ def _pool(cells: np.ndarray, pieces: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _peaks(
-    buffer: np.ndarray, steps: np.ndarray, slabs: np.ndarray, n: int, floor: int
-) -> list[tuple[int, int, int]]:
+def _peaks(buffer: np.ndarray, steps: np.ndarray, slabs: np.ndarray, n: int, floor: int) -> list[tuple]:
     """The column, shift and sum of each slab's best paths through a block of `n` columns."""
-    best, peaks = np.empty(taylor.BLOCK, np.int16), [(0, 0, 0)][:0]
+    best = np.empty(taylor.BLOCK, np.int16)
+    peaks = [(0, 0, np.int64(0))][:0]
     for first, middle, end, _ in slabs:
         _sum_parts(buffer, steps[first:middle], n)
         if _sum_paths(buffer, steps[middle:end], n, best) >= floor:
