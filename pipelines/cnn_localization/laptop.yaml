@@ -1,5 +1,5 @@
 # `train` shows the final model 29,000 frames. `evaluate` adds the baseline and the two-signal task:
-# three models, which take about half an hour on two cores.
+# three models, which take an hour of CPU time.
 pipeline: cnn_localization
 
 data:
