@@ -64,7 +64,8 @@ def _between_roll_offs(
     # The places are inexact, so only a needle that fills exactly one channel will do.
     needles = np.flatnonzero(np.abs(channels - np.rint(channels)) < 0.3)
     needles = needles[np.argsort(channels[needles])]
-    if known.all() or len(levels) < 16:
+    explained = geometry.nfpc and known.sum() >= max(geometry.n_channels / geometry.nfpc, 1)
+    if explained or known.all() or len(levels) < 16:
         return found
     middles = _middles(np.sort(levels, order="centre"), channels[needles], geometry)
     filled = []
@@ -120,7 +121,7 @@ def _length(dip: float, needles: np.ndarray, geometry: Geometry) -> float | None
 
 def _humps(places: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The middles and widths of the stretches that stand `MIN_DEPTH` above both their sides."""
-    from scipy.signal import find_peaks  # A third of a second to import, and seldom needed.
+    from scipy.signal import find_peaks  # A second to import, and seldom needed.
 
     _, peaks = find_peaks(heights, prominence=MIN_DEPTH, width=2)
     # The two flanks place a hump far better than its flat top does.
