@@ -24,13 +24,17 @@ from pathlib import Path
 
 BUCKET = "radioray"
 START_TIMEOUT_S = 120
+# Above Ray's workers', and below those that the system gives to any connection before a server can bind.
+PORTS = range(20_000, 32_768)
 WEED_PORTS = [f"-{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [server.getsockname()[1] for server in servers]
+    ports: set[int] = set()
+    while len(ports) < count:
+        with suppress(OSError), socket.create_server(("127.0.0.1", secrets.choice(PORTS))) as server:
+            ports.add(server.getsockname()[1])
+    return list(ports)
 
 
 def weed_command(data: Path, sockets: str, ports: list[int]) -> list[str]:
