@@ -72,9 +72,8 @@ def schedule(n_samples: int, max_shifts: tuple[int, ...]) -> Schedule:
     for level, max_shift in enumerate(max_shifts):
         overhang, n_parts = max_shift // 2 + 2, 0
         halo = _aligned(0, overhang + LANES)[1]
-        width = (
-            BLOCK + 2 * halo
-        ) | LANES  # An odd number of cache lines, so that rows do not evict each other.
+        # An odd number of cache lines, so that rows do not evict each other.
+        width = (BLOCK + 2 * halo) | LANES
         for shifts in slabs(n_samples, max_shift):
             partial, complete = _slab_steps(n_samples, shifts, width, halo)
             first, middle = len(steps), len(steps) + len(partial)
