@@ -8,17 +8,17 @@ __version__ = "0.1.0"
 # Imported on first use, so that `radioray --help` does not wait for NumPy, nor `detect` for Ray.
 _HOMES = {
     "InputError": "errors",
-    "Run": "formats.run",
+    "Run": "runs.run",
     "Spectrogram": "spectrogram",
     "UsageError": "errors",
-    "cadence": "jobs.cadence",
+    "cadence": "candidates.cadences",
     "detect": "api",
-    "export": "formats.export",
+    "export": "runs.exports.files",
     "flag": "api",
-    "inject": "jobs.inject",
+    "inject": "candidates.injections",
     "open_observation": "formats.reader",
-    "write_report": "candidates.report",
-    "sweep": "jobs.sweep",
+    "write_report": "candidates.report.page",
+    "sweep": "sweeping.driver",
 }
 __all__ = list(_HOMES)
 

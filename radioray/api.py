@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from radioray import models
 from radioray.errors import UsageError
-from radioray.flagging.rectangles import rectangles_to_mask
-from radioray.formats.tables import SIGNALS
-from radioray.formats.yaml_file import validated
+from radioray.runs.rectangles import rectangles_to_mask
 from radioray.settings import SearchSettings
 from radioray.spectrogram import Spectrogram, as_spectrogram
+from radioray.storage.yaml_file import validated
+from radioray.tables import SIGNALS
 from radioray.tiling import Tile, Window
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from radioray.errors import UsageError
-from radioray.formats.model_folder import StoredModel, load_model
 from radioray.geometry import Geometry
 from radioray.settings import SearchSettings
+from radioray.storage.model_folder import StoredModel, load_model
 from radioray.tiling import Tile, Tiling
 
 SHIPPED = {"cascade": "stamp_cnn", "lsm": "compact_lsm"}
@@ -68,7 +68,7 @@ def build_flagger(settings: SearchSettings, model: StoredModel | None, device: s
     if settings.flagger == "none":
         return None
     if model is not None and model.kind == "compact_lsm":
-        from radioray.flagging.compact import CompactFlagger
+        from radioray.flagging.compact.flagger import CompactFlagger
 
         return CompactFlagger(model, device)
     if model is not None and model.kind == "paper_lsm":

@@ -12,7 +12,7 @@ from radioray.candidates.grouping import Cadence
 from radioray.candidates.linking import NO_HIT, ScanHits, Tracks, pairs_within
 from radioray.candidates.verdicts import CANDIDATE, Judgement, judge
 from radioray.formats.reader import Observation
-from radioray.formats.run_pixels import open_swept
+from radioray.runs.pixels import open_swept
 from radioray.tiling import Window
 
 EVENTS = pa.schema(

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import ndtr
 
 from radioray.candidates.linking import ScanHits
-from radioray.detection.kernel import kernel
+from radioray.compiled.kernel import kernel
 from radioray.detection.layout import bandpass_reach
-from radioray.detection.normalize import normalize
-from radioray.detection.template import MIN_FWHM, capped_snr, fill_row_sums
-from radioray.detection.threshold import gaussian_sigmas, track_skew
+from radioray.detection.noise.normalize import normalize
+from radioray.detection.search.template import MIN_FWHM, capped_snr, fill_row_sums
+from radioray.detection.search.threshold import gaussian_sigmas, track_skew
 from radioray.geometry import Geometry
 
 # A track is searched to this many standard deviations of its errors.

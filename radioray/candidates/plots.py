@@ -10,8 +10,8 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from radioray.formats.run import Run
-from radioray.formats.run_pixels import geometry_of
+from radioray.runs.pixels import geometry_of
+from radioray.runs.run import Run
 
 BLUE, ORANGE = "#2166ac", "#e08214"
 # More hits than this are drawn as a density.

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 
 from radioray.candidates.plots import BLUE, ORANGE, Plot
 from radioray.detection.layout import bandpass_reach
-from radioray.detection.normalize import normalize
+from radioray.detection.noise.normalize import normalize
 from radioray.errors import InputError
 from radioray.formats.reader import open_observation
-from radioray.formats.run import Run
-from radioray.formats.run_pixels import one_row
 from radioray.geometry import Geometry
+from radioray.runs.pixels import one_row
+from radioray.runs.run import Run
 from radioray.tiling import Window
 
 # A picture has at most this many rows and columns. Pixels are summed to fit, which keeps faint lines visible.

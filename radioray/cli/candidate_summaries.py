@@ -6,12 +6,12 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from radioray.cli.summaries import MOST_LINES, many, print_error, print_table, printable
-from radioray.formats.storage import redact
+from radioray.storage.stores import redact
 
 if TYPE_CHECKING:
-    from radioray.formats.export import Export
-    from radioray.jobs.cadence import CadenceResult
-    from radioray.jobs.inject import InjectionRun
+    from radioray.candidates.cadences import CadenceResult
+    from radioray.candidates.injections import InjectionRun
+    from radioray.runs.exports.files import Export
 
 CANDIDATE_COLUMNS = {
     "rank": "d",

@@ -38,8 +38,8 @@ def cadence(
     cpus: options.Cpus = None,
 ) -> None:
     """Follow each signal through its ON and OFF scans, and write RUN/events with the candidates ranked."""
+    from radioray.candidates.cadences import cadence
     from radioray.cli.candidate_summaries import print_cadence
-    from radioray.jobs.cadence import cadence
 
     result = cadence(
         run, on=on or (), groups=group or (), max_curvature=max_curvature, address=address, cpus=cpus
@@ -51,8 +51,8 @@ def cadence(
 @app.command()
 def report(run: RunUrl) -> None:
     """Write RUN/report.html: candidates, hits, interference and inputs, in one file that opens offline."""
-    from radioray.candidates.report import write_report
-    from radioray.formats.storage import redact
+    from radioray.candidates.report.page import write_report
+    from radioray.storage.stores import redact
 
     print(f"Report: {redact(write_report(run))}")
 
@@ -67,7 +67,7 @@ def export(
 ) -> None:
     """Write a run as files that other tools read."""
     from radioray.cli.candidate_summaries import print_export
-    from radioray.formats.export import export
+    from radioray.runs.exports.files import export
 
     result = export(run, format, out)
     print_export(result, out)
@@ -100,8 +100,8 @@ def inject(
     config: options.Config = None,
 ) -> None:
     """Measure what a sweep would miss, by adding tones to your observations in memory."""
+    from radioray.candidates.injections import inject
     from radioray.cli.candidate_summaries import print_injection
-    from radioray.jobs.inject import inject
 
     tones = {"signals": signals, "snr_low": snr_low, "snr_high": snr_high, "width": width, "seed": seed}
     search = {"max_drift": max_drift, "min_snr": min_snr, "detector": detector}

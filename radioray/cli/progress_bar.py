@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn
 from rich.progress import Progress as Bar
 
-from radioray.formats.progress import Progress
+from radioray.runs.progress import Progress
 
 LINE_EVERY_S = 15.0
 

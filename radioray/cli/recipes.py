@@ -61,7 +61,7 @@ def evaluate(
 def _run(
     command: str, recipe: str, out: str, data: str | None, workers: int, address: str | None, cpus: int | None
 ) -> None:
-    from radioray.jobs.recipes import run_recipe
+    from radioray.recipes.commands import run_recipe
 
     warnings.filterwarnings("ignore", "pkg_resources is deprecated")  # By blimpy, which setigen imports.
     print(run_recipe(command, recipe, out, data, workers, address, cpus))

@@ -9,13 +9,13 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from radioray.cli.progress_bar import clock, describe, rate
-from radioray.formats.storage import redact
+from radioray.storage.stores import redact
 
 if TYPE_CHECKING:
-    from radioray.jobs.demo import Demo, Recovery
-    from radioray.jobs.inspection import Inspection
-    from radioray.jobs.ledger import Ledger
-    from radioray.jobs.status import Status
+    from radioray.demo import Demo, Recovery
+    from radioray.runs.status import Status
+    from radioray.sweeping.inspection import Inspection
+    from radioray.sweeping.tally import SweepTally
 
 MOST_LINES = 20
 HIT_COLUMNS = {
@@ -32,8 +32,8 @@ def print_error(message: str) -> None:
     print(f"radioray: {printable(redact(message))}", file=sys.stderr)
 
 
-def print_sweep(ledger: Ledger) -> None:
-    progress = ledger.progress
+def print_sweep(tally: SweepTally) -> None:
+    progress = tally.progress
     counts = [(progress.n_kept, "already done"), (progress.n_failed, "failed")]
     others = "".join(f", {count:,} {what}" for count, what in counts if count)
     print(f"Swept {progress.n_done:,} of {many(progress.n_inputs, 'input')}{others}.")
@@ -42,15 +42,15 @@ def print_sweep(ledger: Ledger) -> None:
             f"{clock(progress.working_s)} ({rate(progress)}), after {clock(progress.startup_s)} of start-up"
         )
         print(f"{progress.pixels:,} pixels in {speed}.")
-        print(f"{many(ledger.n_hits, 'hit')}; {ledger.flagged_fraction:.2%} of the pixels flagged.")
-    for note, count in ledger.notes.most_common(MOST_LINES):
+        print(f"{many(tally.n_hits, 'hit')}; {tally.flagged_fraction:.2%} of the pixels flagged.")
+    for note, count in tally.notes.most_common(MOST_LINES):
         more = f" and {count - 1:,} more" if count > 1 else ""
-        print(printable(f"{ledger.noted_inputs[note]}{more}: {note}"))
-    if ledger.strongest:
+        print(printable(f"{tally.noted_inputs[note]}{more}: {note}"))
+    if tally.strongest:
         print("\nThe strongest hits:")
-        print_table([*HIT_COLUMNS, "observation"], map(_hit_cells, ledger.strongest))
-    print(f"\nTables: {redact(ledger.run.url)}/{{hits,flags,observations}}", flush=True)
-    for line in _first_errors(list(ledger.failures.values())):
+        print_table([*HIT_COLUMNS, "observation"], map(_hit_cells, tally.strongest))
+    print(f"\nTables: {redact(tally.run.url)}/{{hits,flags,observations}}", flush=True)
+    for line in _first_errors(list(tally.failures.values())):
         print_error(line)
 
 
@@ -102,7 +102,7 @@ def print_demo(demo: Demo) -> None:
     n_found = sum(recovery.hit is not None for recovery in demo.recoveries)
     others = many(demo.n_other_hits, "other hit")
     print(f"\nFound {n_found} of {len(demo.recoveries)} injected signals, and {others}.")
-    print(f"Tables: {redact(demo.ledger.run.url)}/{{hits,flags,observations,events}}")
+    print(f"Tables: {redact(demo.tally.run.url)}/{{hits,flags,observations,events}}")
     print(f"Open the report: {redact(demo.report_url)}")
 
 

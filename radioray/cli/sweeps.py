@@ -19,8 +19,8 @@ Out = Annotated[str, typer.Option(metavar="RUN", help="Folder or URL for the tab
 def demo(out: Out = "runs/demo", address: options.Address = None, cpus: options.Cpus = None) -> None:
     """Make a small cadence with known signals, sweep it, and show what was found."""
     from radioray.cli import summaries
-    from radioray.jobs.demo import run_demo
-    from radioray.jobs.sweep_settings import SweepSettings
+    from radioray.demo import run_demo
+    from radioray.sweeping.settings import SweepSettings
 
     print("Sweeping six scans with known signals. The first run spends a minute or two compiling.")
     summaries.print_demo(run_demo(out, SweepSettings(address=address, cpus=cpus)))
@@ -43,22 +43,22 @@ def sweep(
     """Search observations for signals and flag their interference, into Parquet tables."""
     from radioray.cli import summaries
     from radioray.cli.progress_bar import progress_bar
-    from radioray.jobs.sweep import run_sweep
-    from radioray.jobs.sweep_settings import SweepSettings
+    from radioray.sweeping.driver import run_sweep
+    from radioray.sweeping.settings import SweepSettings
 
     search = {"max_drift": max_drift, "min_snr": min_snr, "detector": detector, "flagger": flagger}
     how = {"address": address, "cpus": cpus, "shard_channels": shard_channels, "device": device}
     settings = SweepSettings.chosen(config, search | how)
     try:
         with progress_bar() as watcher:
-            ledger = run_sweep(inputs, out, settings, watcher)
+            tally = run_sweep(inputs, out, settings, watcher)
     except InputError as error:
         raise InputError(f"{error}\nWhat was done is kept: run the same command again to resume.") from None
     except KeyboardInterrupt:
         print("Stopped. Run the same command again to resume.", file=sys.stderr)
         raise typer.Exit(130) from None
-    summaries.print_sweep(ledger)
-    raise typer.Exit(1 if ledger.failures else 0)
+    summaries.print_sweep(tally)
+    raise typer.Exit(1 if tally.failures else 0)
 
 
 @app.command()
@@ -72,8 +72,8 @@ def inspect(
 ) -> None:
     """Show each file's header, shape, drift resolution and shards, or why it can't be read."""
     from radioray.cli import summaries
-    from radioray.jobs.inspection import inspect_inputs
-    from radioray.jobs.sweep_settings import SweepSettings
+    from radioray.sweeping.inspection import inspect_inputs
+    from radioray.sweeping.settings import SweepSettings
 
     given = {
         "max_drift": max_drift,
@@ -95,7 +95,7 @@ def inspect(
 def status(run: Annotated[str, typer.Argument(help="The folder or URL of a sweep.")]) -> None:
     """Show the progress, rate and failures of a running or ended sweep."""
     from radioray.cli import summaries
-    from radioray.jobs.status import run_status
+    from radioray.runs.status import run_status
 
     summaries.print_status(run_status(run))
 
@@ -112,14 +112,14 @@ def submit(
     ],
 ) -> None:
     """Run a command as a Ray job, with its recipe, lists and models, and follow its log."""
-    from radioray.jobs.luggage import Luggage
-    from radioray.jobs.submit import connect, follow_job, start_job
+    from radioray.cluster.job_files import JobFiles
+    from radioray.cluster.submit import connect, follow_job, start_job
 
     with tempfile.TemporaryDirectory() as folder:
-        luggage = Luggage(folder)
-        arguments = list(_rewritten(context, command[command[0] == "radioray" :], luggage.packed))
+        job_files = JobFiles(folder)
+        arguments = list(_rewritten(context, command[command[0] == "radioray" :], job_files.packed))
         client = connect(address)
-        job_id = start_job(client, arguments, luggage)
+        job_id = start_job(client, arguments, job_files)
     print(f"Submitted the job {job_id}", flush=True)
     try:
         raise typer.Exit(follow_job(client, job_id, lambda text: print(text, end="", flush=True)))

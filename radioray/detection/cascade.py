@@ -7,21 +7,21 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow as pa
 
+from radioray.compiled.kernel import kernel
 from radioray.detection import findings, layout
+from radioray.detection.classify.host_network import HostNetwork
+from radioray.detection.classify.safeguard import unmistakable
+from radioray.detection.classify.stamps import cut_stamps
 from radioray.detection.dc_spikes import is_dc_spike
 from radioray.detection.findings import FINDING
-from radioray.detection.kernel import kernel
-from radioray.detection.normalize import Normalized, log_level, normalize
-from radioray.detection.records import join
-from radioray.detection.rounds import Kernels, find_tracks
-from radioray.detection.safeguard import unmistakable
-from radioray.detection.stamp_cnn_host import HostNetwork
-from radioray.detection.stamps import cut_stamps
-from radioray.detection.threshold import FALSE_HITS_PER_PIXEL
-from radioray.detection.tracks import TRACK, Limits
-from radioray.formats.model_folder import StoredModel
+from radioray.detection.noise.normalize import Normalized, log_level, normalize
+from radioray.detection.search.records import join
+from radioray.detection.search.rounds import Kernels, find_tracks
+from radioray.detection.search.threshold import FALSE_HITS_PER_PIXEL
+from radioray.detection.search.tracks import TRACK, Limits
 from radioray.geometry import Geometry
 from radioray.settings import SearchSettings
+from radioray.storage.model_folder import StoredModel
 from radioray.tiling import Tile, Tiling
 
 # The bandpass is reported at about this many places in a file, to find its coarse channels by.
@@ -88,7 +88,7 @@ class Cascade:
     def kernels(self) -> Kernels:
         if self.device == "cpu":
             return Kernels()
-        from radioray.detection.device import torch_kernels
+        from radioray.detection.search.device import torch_kernels
 
         return torch_kernels(self.device)
 
@@ -97,7 +97,7 @@ class Cascade:
         assert self.model
         if self.device == "cpu":
             return HostNetwork(self.model.tensors)
-        from radioray.detection.stamp_cnn import classify, load_network
+        from radioray.detection.classify.network import classify, load_network
 
         network = load_network(self.model.config["width"], self.model.tensors, self.device)
         return partial(classify, network, device=self.device)

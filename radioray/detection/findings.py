@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from radioray.detection.kernel import kernel
-from radioray.formats.tables import SIGNALS
+from radioray.compiled.kernel import kernel
 from radioray.geometry import Geometry
+from radioray.tables import SIGNALS
 
 # A line is broad once it is wider than narrow-band searches usually go, and is also well resolved.
 BROAD_HZ, BROAD_CHANNELS = 36.0, 6.0

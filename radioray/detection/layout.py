@@ -3,7 +3,7 @@
 import math
 from functools import lru_cache
 
-from radioray.detection.normalize import BANDPASS_REACH
+from radioray.detection.noise.normalize import BANDPASS_REACH
 from radioray.geometry import Geometry
 from radioray.tiling import Tiling
 

@@ -1,1 +1,1 @@
-"""File formats: observations in; tables, model folders and exports out."""
+"""Observations in and out, behind one reader. A new format is a module here, or a plug-in."""

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from radioray.errors import InputError
-from radioray.formats import storage
-from radioray.formats.run import read_parquet
+from radioray.storage import stores
+from radioray.storage.parquet import read_parquet
 
 FORMAT_VERSION = 1
 
@@ -22,7 +22,7 @@ def write_part(url: str, arrays: Mapping[str, np.ndarray]) -> None:
     sink = pa.BufferOutputStream()
     # Noise neither repeats nor compresses, so trying would only take time.
     pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=False)
-    storage.patiently(partial(storage.write_atomic, url, sink.getvalue().to_pybytes()), url)
+    stores.with_retries(partial(stores.write_atomic, url, sink.getvalue().to_pybytes()), url)
 
 
 def read_part(url: str, columns: Sequence[str] | None = None) -> Arrays:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from radioray.formats import limits
-from radioray.formats.hdf5 import Hdf5File
-from radioray.formats.hdf5_array import Hdf5Array
+from radioray.formats.hdf5.array import Hdf5Array
+from radioray.formats.hdf5.file import Hdf5File
 from radioray.tiling import Window
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from radioray.formats.fbh5 import Fbh5File
-from radioray.formats.sigproc import SigprocFile
+from radioray.formats.sigproc.file import SigprocFile
 from radioray.power import PowerRule, usable
 from radioray.tiling import Window
 

@@ -1,23 +1,26 @@
 """One reader for every format, which is told from a file's first bytes and never from its name."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 
-from radioray.errors import InputError, UsageError
+from radioray.errors import UsageError
 from radioray.formats.fbh5 import Fbh5File
 from radioray.formats.filterbank import Filterbank
-from radioray.formats.hdf5 import Hdf5File, is_from_hdf5, is_hdf5
-from radioray.formats.sigproc import SigprocFile
-from radioray.formats.sigproc_header import MAGIC, MAX_HEADER_BYTES
-from radioray.formats.source import open_source, read_range
-from radioray.formats.storage import redact
+from radioray.formats.hdf5.file import SIGNATURE, Hdf5File, is_from_hdf5, is_hdf5
+from radioray.formats.sigproc.file import SigprocFile
+from radioray.formats.sigproc.header import MAGIC, MAX_HEADER_BYTES
 from radioray.formats.uvh5 import Visibilities
 from radioray.geometry import Geometry
 from radioray.spectrogram import Spectrogram
+from radioray.storage.byte_ranges import open_source, read_range
+from radioray.storage.inputs import Name, Recognizer, expand_inputs
+from radioray.storage.stores import reading, redact
 from radioray.tiling import Window
+
+EXTENSIONS = (".fil", ".h5", ".hdf5", ".uvh5")
 
 
 class Observation:
@@ -84,14 +87,25 @@ def open_observation(url: str | os.PathLike[str]) -> Iterator[Observation]:
 
 @contextmanager
 def input_errors(url: str) -> Iterator[None]:
-    """Every store and library has exceptions of its own. The original stays as `__cause__`."""
-    try:
-        yield
-    except Exception as error:
-        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        if is_from_hdf5(error):
-            cause = f"is an HDF5 file that is corrupt or cut short: {cause}"
-        raise InputError(redact(f"{url}: {' '.join(cause.split())}")) from error
+    """Turn any failure to read a file into an `InputError`, and say so where HDF5 found the file damaged."""
+    with reading(url):
+        try:
+            yield
+        except Exception as error:
+            if is_from_hdf5(error):
+                cause = getattr(error, "strerror", None) or error
+                raise ValueError(f"is an HDF5 file that is corrupt or cut short: {cause}") from error
+            raise
+
+
+def find_observations(inputs: Name | Iterable[Name]) -> list[str]:
+    """List the observations that files, folders, globs, URLs and @lists name, each once."""
+    return expand_inputs(inputs, Recognizer(EXTENSIONS, _begins_like_observation))
+
+
+def _begins_like_observation(url: str) -> bool:
+    with closing(open_source(url)) as source:
+        return read_range(source, 0, len(MAGIC)).startswith((MAGIC, SIGNATURE))
 
 
 def _open(url: str, opened: ExitStack) -> Filterbank | Visibilities:

@@ -9,7 +9,7 @@ import hdf5plugin
 import numpy as np
 
 from radioray.errors import UsageError
-from radioray.formats.sigproc_header import format_header
+from radioray.formats.sigproc.header import format_header
 from radioray.spectrogram import Spectrogram
 
 CHUNK_PIXELS = 1 << 20

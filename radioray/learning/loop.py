@@ -41,7 +41,7 @@ class Learner(Protocol):
 
 
 @dataclass
-class Progress:
+class TrainingState:
     """Each epoch's metrics so far, and the weights of the epoch with the lowest validation loss."""
 
     history: list[Metrics] = field(default_factory=list)
@@ -52,7 +52,7 @@ class Progress:
         return min(self.history, key=lambda metrics: metrics["val_loss"])
 
 
-def run_epochs(learner: Learner, schedule: Schedule, progress: Progress) -> Iterator[Metrics]:
+def run_epochs(learner: Learner, schedule: Schedule, progress: TrainingState) -> Iterator[Metrics]:
     """Carry on from `progress`, which is brought up to date before each epoch's metrics are yielded."""
     while (rate := schedule.next_rate([past["val_loss"] for past in progress.history])) is not None:
         epoch, started_s = len(progress.history), time.process_time()
@@ -64,9 +64,9 @@ def run_epochs(learner: Learner, schedule: Schedule, progress: Progress) -> Iter
         yield progress.history[-1]
 
 
-def fit(learner: Learner, schedule: Schedule) -> Progress:
+def fit(learner: Learner, schedule: Schedule) -> TrainingState:
     """Train to the end in this process."""
-    progress = Progress()
+    progress = TrainingState()
     for _ in run_epochs(learner, schedule, progress):
         pass
     return progress

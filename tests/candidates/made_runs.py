@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from radioray.formats.writer import write_filterbank
-from radioray.jobs.sweep import sweep
+from radioray.sweeping.driver import sweep
 from radioray.synthesis.cadences import IS_ON, PlantedSignal, plant
 from radioray.synthesis.noise import gbt_geometry
 from radioray.synthesis.signals import Tone

@@ -2,11 +2,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from radioray.candidates import report
+from radioray.candidates.cadences import cadence
 from radioray.candidates.plots import flag_occupancy, plot_hits
+from radioray.candidates.report.page import write_report
 from radioray.candidates.waterfalls import plot_event
-from radioray.formats.run import observation_key, parquet_bytes
-from radioray.jobs.cadence import cadence
+from radioray.runs.run import observation_key
+from radioray.storage.parquet import parquet_bytes
 from tests import needs
 from tests.candidates.made_runs import signal, swept, write_cadence
 
@@ -49,7 +50,7 @@ def opened(browser, path):
 
 
 def test_the_report_opens_offline_sorts_and_keeps_text_as_text(browser, run):
-    page, incidents = opened(browser, report.write_report(run))
+    page, incidents = opened(browser, write_report(run))
     first = page.locator("#event-cards figure").first.inner_text()
     assert "candidate" in first
     assert f"1. {MARKUP}" in first
@@ -82,7 +83,7 @@ def test_many_hits_lost_inputs_and_stale_events_still_make_a_small_true_page(tmp
     (tmp_path / f"run/hits/{observation_key(str(paths[0]))}.parquet").write_bytes(parquet_bytes(many))
     for path in paths:
         path.unlink()
-    report.write_report(run)
+    write_report(run)
     page = (tmp_path / "run/report.html").read_text()
     assert len(page) < 1_000_000
     assert "strongest 1,000 of 200,002" in page
@@ -92,7 +93,7 @@ def test_many_hits_lost_inputs_and_stale_events_still_make_a_small_true_page(tmp
 
 def test_a_run_in_which_everything_failed_does_not_claim_an_empty_sky(tmp_path):
     with pytest.warns(UserWarning, match="failed"):
-        report.write_report(swept(tmp_path))
+        write_report(swept(tmp_path))
     assert "says nothing about the sky" in (tmp_path / "run/report.html").read_text()
 
 

@@ -7,7 +7,7 @@ import pytest
 import radioray
 from radioray.cli.main import main
 from radioray.formats.writer import write_filterbank
-from tests.sweeping import scan, write_scan
+from tests.sweeping.made_sweeps import scan, write_scan
 
 
 @pytest.fixture

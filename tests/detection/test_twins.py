@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from radioray.api import run_detector
-from radioray.detection import fit, fit_twin, propose, propose_twin, stamp_cnn, stamps, taylor
 from radioray.detection.cascade import Cascade
-from radioray.detection.device import torch_kernels
-from radioray.detection.normalize import normalize
-from radioray.detection.stamp_cnn_host import BATCH, HostNetwork
+from radioray.detection.classify import network, stamps
+from radioray.detection.classify.host_network import BATCH, HostNetwork
+from radioray.detection.noise.normalize import normalize
+from radioray.detection.search import fit, fit_twin, propose, propose_twin, taylor
+from radioray.detection.search.device import torch_kernels
 from radioray.models import stored_model
 from radioray.settings import SearchSettings
 from radioray.synthesis.noise import gbt_geometry
@@ -56,8 +57,8 @@ def test_the_host_cnn_gives_its_twins_probabilities(count):
     model, rng = stored_model("cascade"), np.random.default_rng(count)
     pixels = rng.normal(0, 0.3, (count, 2, stamps.ROWS, stamps.COLUMNS)).astype(np.float32)
     features = rng.random((count, stamps.N_FEATURES), np.float32)
-    twin = stamp_cnn.load_network(model.config["width"], model.tensors, "cpu")
-    expected = stamp_cnn.classify(twin, pixels, features, "cpu")
+    twin = network.load_network(model.config["width"], model.tensors, "cpu")
+    expected = network.classify(twin, pixels, features, "cpu")
     np.testing.assert_allclose(HostNetwork(model.tensors)(pixels, features), expected, rtol=1e-3, atol=1e-12)
 
 

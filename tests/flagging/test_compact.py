@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 
 import radioray
+from benchmarks import real_interference
 from radioray.errors import UsageError
-from radioray.flagging.compact import CompactFlagger
+from radioray.flagging.compact.flagger import CompactFlagger
 from radioray.flagging.metrics import Tally
-from radioray.formats.model_folder import StoredModel
 from radioray.formats.reader import open_observation
 from radioray.models import stored_model
+from radioray.storage.model_folder import StoredModel
 from radioray.synthesis import hera
 from radioray.synthesis.noise import radiometer_noise, roll_off
-from tests.benchmarks import real_interference
 
 PARKES_INTERFERENCE = [788, 777, 771, 780, 779, 789, 778, 544]
 

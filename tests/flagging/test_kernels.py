@@ -5,12 +5,12 @@ import pytest
 import scipy.stats
 import torch
 
-from radioray.flagging import kernels, twin
-from radioray.flagging.features import PIXEL_FEATURES
-from radioray.flagging.network import Network
-from radioray.flagging.preparation import prepare
-from radioray.flagging.reservoir import build_reservoir, reservoir_tensors
-from radioray.flagging.settings import ReservoirSettings
+from radioray.flagging.compact import kernels, twin
+from radioray.flagging.compact.features import PIXEL_FEATURES
+from radioray.flagging.compact.network import Network
+from radioray.flagging.compact.preparation import prepare
+from radioray.flagging.compact.reservoir import build_reservoir, reservoir_tensors
+from radioray.flagging.compact.settings import ReservoirSettings
 from radioray.models import stored_model
 from radioray.synthesis.interference_scenes import draw_scene
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import radioray
-from radioray.flagging.pooling import pool_channels, pooled
+from radioray.flagging.compact.pooling import pool_channels, pooled
 from radioray.formats.reader import open_observation
 from radioray.geometry import Geometry
 from radioray.synthesis.noise import (

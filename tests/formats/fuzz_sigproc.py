@@ -11,8 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from radioray.formats import limits, sigproc, sigproc_header
-from radioray.formats.source import LocalSource
+from radioray.formats import limits
+from radioray.formats.sigproc import file as sigproc
+from radioray.formats.sigproc import header as sigproc_header
+from radioray.storage.byte_ranges import LocalSource
 from radioray.tiling import Window
 from tests.formats import made_files
 

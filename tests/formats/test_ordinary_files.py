@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from radioray.jobs.sweep import sweep
+from radioray.sweeping.driver import sweep
 from radioray.synthesis.noise import degrees_of_freedom, gbt_geometry, noise_std, radiometer_noise
 from radioray.synthesis.signals import Tone, add_tone
 from tests.formats.made_files import BITSHUFFLE, write_fil, write_h5

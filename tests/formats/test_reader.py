@@ -129,7 +129,7 @@ def test_margins_at_either_end_of_a_bitshuffle_chunk_are_right(tmp_path, n_chann
 
 @pytest.mark.parametrize("storage", [BITSHUFFLE, {}])
 def test_a_window_of_too_many_chunks_is_put_together_from_parts(tmp_path, monkeypatch, storage):
-    monkeypatch.setattr("radioray.formats.hdf5_array.MOST_CHUNKS_AT_ONCE", 3)
+    monkeypatch.setattr("radioray.formats.hdf5.array.MOST_CHUNKS_AT_ONCE", 3)
     path = write_h5(tmp_path / "a.h5", samples := powers((7, 1, 100)), storage | {"chunks": (2, 1, 8)})
     np.testing.assert_array_equal(read(path, Window(1, 7, 5, 99)), samples[1:, 0, 5:99])
 

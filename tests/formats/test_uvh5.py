@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from radioray.errors import InputError, UsageError
-from radioray.formats import hdf5_array, uvh5
+from radioray.formats import uvh5
+from radioray.formats.hdf5 import array
 from radioray.formats.reader import open_observation
 from radioray.tiling import Window
 from tests.formats.made_files import BITSHUFFLE, write_uvh5
@@ -72,9 +73,9 @@ def test_ragged_baselines_in_any_row_order_come_out_in_time(tmp_path, monkeypatc
 def test_chunks_that_baselines_share_are_decoded_once(tmp_path, monkeypatch):
     monkeypatch.setattr(uvh5, "BATCH_PIXELS", (1000, 1 << 20))
     expected, rows_read = ragged_file(tmp_path / "a", storage={"chunks": (16, 8, 1)}), []
-    read = hdf5_array.Hdf5Array.read
+    read = array.Hdf5Array.read
     monkeypatch.setattr(
-        hdf5_array.Hdf5Array,
+        array.Hdf5Array,
         "read",
         lambda self, box: rows_read.append(box[0].stop - box[0].start) or read(self, box),
     )

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from radioray.learning.importance import importances
-from radioray.learning.loop import Progress, Worker, fit, run_epochs
+from radioray.learning.loop import TrainingState, Worker, fit, run_epochs
 from radioray.learning.schedule import Schedule
-from tests.jobs.toy_pipeline import SLOPE, line_learner
+from tests.cluster.toy_pipeline import SLOPE, line_learner
 
 PAPER = Schedule(learning_rate=1, factor=0.1, patience=5, stop_patience=10)
 
@@ -39,7 +39,7 @@ def test_workers_share_out_every_example_once_in_equally_many_steps(n_examples, 
 def test_a_restored_learner_ends_exactly_where_an_undisturbed_one_does():
     schedule = Schedule(epochs=6, learning_rate=0.1)
     undisturbed = fit(line_learner(Worker()), schedule)
-    first, second, progress = line_learner(Worker()), line_learner(Worker()), Progress()
+    first, second, progress = line_learner(Worker()), line_learner(Worker()), TrainingState()
     next(run_epochs(first, schedule, progress))
     second.restore(first.weights(), first.optimizer_state())
     list(run_epochs(second, schedule, progress))
@@ -47,7 +47,7 @@ def test_a_restored_learner_ends_exactly_where_an_undisturbed_one_does():
 
 
 def test_the_weights_kept_are_those_of_the_best_epoch():
-    learner, progress = line_learner(Worker()), Progress()
+    learner, progress = line_learner(Worker()), TrainingState()
     epochs = run_epochs(learner, Schedule(epochs=2, learning_rate=0.1), progress)
     next(epochs)
     good = learner.weights()["weight"]

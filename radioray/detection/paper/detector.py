@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from radioray.detection import findings, layout
 from radioray.detection.cascade import Cascade
-from radioray.detection.normalize import normalize
+from radioray.detection.noise.normalize import normalize
 from radioray.errors import UsageError
-from radioray.formats.model_folder import StoredModel
 from radioray.geometry import Geometry
 from radioray.settings import SearchSettings
+from radioray.storage.model_folder import StoredModel
 from radioray.tiling import Tile, Tiling
 
 try:

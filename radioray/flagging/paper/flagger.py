@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from radioray.flagging.paper.machine import Machine
 from radioray.flagging.paper.patches import from_patches, input_levels, to_patches
-from radioray.flagging.rectangles import mask_to_rectangles
-from radioray.formats.model_folder import StoredModel
 from radioray.geometry import Geometry
+from radioray.runs.rectangles import mask_to_rectangles
+from radioray.storage.model_folder import StoredModel
 from radioray.tiling import Tile, Tiling
 
 # The paper's spectrograms are this many samples and channels, and each is scaled by its own noise.

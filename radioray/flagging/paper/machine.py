@@ -11,7 +11,7 @@ from radioray.flagging.paper.encodings import encode
 from radioray.flagging.paper.readouts import Head
 from radioray.flagging.paper.reservoir import Reservoir, kernel_rates, rockpool_rates
 from radioray.flagging.paper.settings import PATCH, MachineSettings
-from radioray.formats.model_folder import StoredModel
+from radioray.storage.model_folder import StoredModel
 
 KIND = "paper_lsm"
 # Spike counts held at a time: what a CPU's caches hold, and what keeps a GPU busy.

@@ -4,7 +4,7 @@ import pytest
 import radioray
 from radioray.detection.paper import networks
 from radioray.detection.paper.detector import runs_along, to_frames
-from radioray.formats.model_folder import StoredModel, save_model
+from radioray.storage.model_folder import StoredModel, save_model
 from radioray.synthesis.paper_frames import FOFF_HZ, TSAMP_S, frame_spectrogram
 
 LINE = 300, 620

@@ -14,9 +14,9 @@ from radioray.flagging.paper.machine import Machine, as_stored
 from radioray.flagging.paper.patches import input_levels, to_patches
 from radioray.flagging.paper.reservoir import Reservoir
 from radioray.flagging.paper.settings import Encoding, MachineSettings, Readout
-from radioray.formats.model_folder import save_model
 from radioray.learning.loop import Worker, fit
 from radioray.learning.schedule import Schedule
+from radioray.storage.model_folder import save_model
 
 PAIRS = list(itertools.product(get_args(Encoding), get_args(Readout)))
 

@@ -1,0 +1,1 @@
+"""The comparisons with peers, and the measurements of speed and memory."""

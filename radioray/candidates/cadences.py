@@ -1,0 +1,180 @@
+"""`radioray cadence`: groups a run's scans, follows every signal through them, and writes `events`."""
+
+import dataclasses
+import itertools
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from radioray.candidates.events import EVENTS, Band, judge_band, ranked, split_into_bands
+from radioray.candidates.grouping import Cadence, Scan, find_cadences, named_cadence
+from radioray.candidates.linking import ScanHits, link_hits
+from radioray.cluster.map import map_items
+from radioray.cluster.placement import check_visible
+from radioray.cluster.session import cluster_address, is_connected, ray_session
+from radioray.errors import InputError, UsageError
+from radioray.formats.reader import find_observations
+from radioray.runs.pixels import geometry_of, run_digest
+from radioray.runs.run import Run
+from radioray.storage import stores
+from radioray.storage.stores import writing
+
+CADENCES = pa.schema(
+    {
+        "cadence": pa.int64(),
+        "status": pa.string(),
+        "problem": pa.string(),
+        "source_name": pa.string(),
+        "start_mjd": pa.float64(),
+        "low_mhz": pa.float64(),
+        "high_mhz": pa.float64(),
+        "scan_observation": pa.list_(pa.string()),
+        "scan_source_name": pa.list_(pa.string()),
+        "scan_is_on": pa.list_(pa.bool_()),
+        "run_digest": pa.string(),
+    }
+)
+# Fewer patches of pixels than this are measured in less time than Ray takes to start and repay itself.
+PATCHES_WITHOUT_RAY = 20_000
+RECURRENCE_COLUMNS = ["observation", "source_name", "frequency_mhz", "drift_hz_s"]
+
+Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class CadenceResult:
+    """The two tables as they were written. A cadence's `status` is done, incomplete or failed."""
+
+    events: pa.Table
+    cadences: pa.Table
+
+
+def cadence(
+    run: Run | str | os.PathLike[str],
+    *,
+    on: str | Sequence[str] = (),
+    groups: Sequence[Inputs] = (),
+    max_curvature: float | None = None,
+    address: str | None = None,
+    cpus: int | None = None,
+) -> CadenceResult:
+    """Write a run's `events` and `cadences`.
+
+    `on` names the ON sources, and each of `groups` the files of one cadence, where time, source and band
+    don't tell. `max_curvature` is in Hz/s²; by default, twice what Earth's rotation can give.
+    """
+    run = run if isinstance(run, Run) else Run(run)
+    if run.settings.detector == "none":
+        raise UsageError(f"{stores.redact(run.url)} was swept with no detector, so it has no hits to follow")
+    if max_curvature is not None and not 0 <= max_curvature < math.inf:
+        raise UsageError(f"max_curvature must be zero or more, but is {max_curvature}")
+    observations = run.observations
+    cadences = _group(observations, [on] if isinstance(on, str) else on, groups)
+    results = list(_map_bands(run, _bands(run, cadences, max_curvature), address, cpus))
+    failures = {number: result for number, result in results if isinstance(result, str)}
+    parts = [result for number, result in results if number not in failures]
+    events = ranked(
+        pa.concat_tables([EVENTS.empty_table(), *parts]), cadences, run.parts("hits", RECURRENCE_COLUMNS)
+    )
+    table = _cadence_table(cadences, failures, run_digest(observations))
+    if failures and _has_whole_analysis(run, observations):
+        raise InputError(f"{next(iter(failures.values()))} (the events of the earlier analysis are kept)")
+    with writing(run.url):
+        run.write_table("events", events)
+        run.write_table("cadences", table)
+    return CadenceResult(events, table)
+
+
+def _has_whole_analysis(run: Run, observations: pa.Table) -> bool:
+    """Once its scans are deleted, a cadence's events can't be made again."""
+    rows = run.table("cadences").to_pylist() if run.has_table("cadences") else []
+    is_current = any(row["run_digest"] == run_digest(observations) for row in rows[:1])
+    return is_current and {"done", "failed"} & {row["status"] for row in rows} == {"done"}
+
+
+def _group(observations: pa.Table, on: Sequence[str], groups: Sequence[Inputs]) -> list[Cadence]:
+    rows = {row["observation"]: row for row in observations.to_pylist()}
+    scans = {
+        name: Scan(name, geometry_of(row))
+        for name, row in rows.items()
+        if row["status"] == "done" and row["searched_fraction"]
+    }
+    sources = sorted({scan.geometry.source_name for scan in scans.values()})
+    for name in on:
+        if name.casefold() not in map(str.casefold, sources):
+            raise UsageError(f"no scan is of the source {name!r}; the run has {', '.join(sources[:20])}")
+    if not groups:
+        return find_cadences(list(scans.values()), on)
+    cadences = []
+    for group in groups:
+        names = [stores.redact(name) for name in find_observations(group)]
+        if unknown := [name for name in names if name not in rows]:
+            raise UsageError(f"{unknown[0]} is not in the run")
+        if not (members := [scans[name] for name in names if name in scans]):
+            raise UsageError(f"{names[0]} was not searched, and nor was any other file of its group")
+        cadences.append(named_cadence(members, on))
+        if lost := [name for name in names if name not in scans]:
+            cadences[-1] = dataclasses.replace(cadences[-1], problem=f"{lost[0]} was not searched")
+    return cadences
+
+
+def _bands(run: Run, cadences: list[Cadence], max_curvature: float | None) -> Iterator[Band]:
+    for number, group in enumerate(cadences):
+        if not group.problem:
+            scans = [ScanHits.of(scan, run.hits_of(scan.observation), group) for scan in group.scans]
+            yield from split_into_bands(number, group, scans, link_hits(scans, group.is_on, max_curvature))
+
+
+def _map_bands(
+    run: Run, bands: Iterator[Band], address: str | None, cpus: int | None
+) -> Iterator[tuple[int, pa.Table | str]]:
+    first: list[Band] = []
+    n_patches = 0
+    while n_patches < PATCHES_WITHOUT_RAY and (band := next(bands, None)):
+        first.append(band)
+        n_patches += band.n_patches
+    is_asked = cluster_address(address) or is_connected()
+    if not first or ((n_patches < PATCHES_WITHOUT_RAY or cpus == 1) and not is_asked):
+        yield from map(_judged, itertools.chain(first, bands))
+        return
+    with ray_session(address, cpus):
+        if is_asked:
+            check_visible(run.url, [scan.observation for band in first for scan in band.cadence.scans])
+        yield from map_items(
+            _judged,
+            itertools.chain(first, bands),
+            if_crashed=lambda band: (band.number, "its worker kept dying"),
+        )
+
+
+def _judged(band: Band) -> tuple[int, pa.Table | str]:
+    """The band's cadence, and its events or why a scan could not be read."""
+    try:
+        return band.number, stores.with_retries(lambda: judge_band(band), band.cadence.first_on.observation)
+    except stores.StoreError:
+        raise
+    except InputError as error:
+        return band.number, str(error)
+
+
+def _cadence_table(cadences: list[Cadence], failures: dict[int, str], digest: str) -> pa.Table:
+    rows = [
+        {
+            "cadence": number,
+            "status": "failed" if number in failures else "incomplete" if group.problem else "done",
+            "problem": failures.get(number, group.problem),
+            "source_name": group.first_on.geometry.source_name,
+            "start_mjd": group.first_on.geometry.start_mjd,
+            "low_mhz": group.first_on.band_mhz[0],
+            "high_mhz": group.first_on.band_mhz[1],
+            "scan_observation": [scan.observation for scan in group.scans],
+            "scan_source_name": [scan.geometry.source_name for scan in group.scans],
+            "scan_is_on": list(group.is_on),
+            "run_digest": digest,
+        }
+        for number, group in enumerate(cadences)
+    ]
+    return pa.Table.from_pylist(rows, schema=CADENCES)

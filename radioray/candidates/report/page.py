@@ -1,0 +1,147 @@
+"""`RUN/report.html`: one file that opens offline, and is as quick for a million hits as for ten."""
+
+import base64
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from radioray import __version__
+from radioray.candidates.plots import Plot, plot_hits, plot_occupancy
+from radioray.candidates.verdicts import CANDIDATE
+from radioray.candidates.waterfalls import plot_event, plot_hit
+from radioray.errors import InputError
+from radioray.runs.pixels import run_digest
+from radioray.runs.run import Run
+from radioray.storage import stores
+from radioray.storage.stores import write_result
+from radioray.tables import HITS
+
+# The page holds the first rows of each table; the Parquet files hold them all.
+MOST_ROWS = 1000
+MOST_NOTES = 8
+PICTURED_HITS, PICTURED_CANDIDATES = 6, 12
+# With few candidates, the strongest rejected events fill the pictures up to this many.
+LEAST_PICTURED_EVENTS = 4
+# One transmitter's hits lie this close in frequency, after drifting for a cadence's length, and in drift.
+REPEAT_HZ, REPEAT_S, REPEAT_HZ_S = 50.0, 2000.0, 0.1
+PLOTTED_COLUMNS = ["frequency_mhz", "drift_hz_s", "snr"]
+TEMPLATES = files(__package__) / "templates"
+
+
+def write_report(run: Run | str | os.PathLike[str]) -> str:
+    """Returns the report's URL. An input that can no longer be read costs only its pictures."""
+    run = run if isinstance(run, Run) else Run(run)
+    observations = run.observations
+    script = (TEMPLATES / "sort.js").read_text(encoding="utf-8")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    page = environment.from_string((TEMPLATES / "report.html").read_text(encoding="utf-8")).render(
+        name=stores.redact(run.url).rpartition("/")[2],
+        version=__version__,
+        settings=run.settings,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **_observations(run, observations),
+        **_hits(run),
+        **_events(run, observations),
+    )
+    url = f"{run.url}/report.html"
+    write_result(url, page.encode(errors="replace"))
+    return url
+
+
+def _observations(run: Run, observations: pa.Table) -> dict[str, Any]:
+    rows = observations.to_pylist()
+    done, failed = ([row for row in rows if row["status"] == status] for status in ("done", "failed"))
+    n_pixels = sum(row["n_pixels"] for row in done)
+
+    def share(column: str) -> float:
+        return sum((row[column] or 0) * row["n_pixels"] for row in done) / max(n_pixels, 1)
+
+    is_flagged = done and run.settings.flagger != "none"
+    return {
+        "done": sorted(done, key=lambda row: (not row["notes"], row["start_mjd"]))[:MOST_ROWS],
+        "failed": failed[:MOST_ROWS],
+        "notes": Counter(row["notes"] for row in done if row["notes"]).most_common(MOST_NOTES),
+        "n_done": len(done),
+        "n_failed": len(failed),
+        "n_pixels": n_pixels,
+        "searched": share("searched_fraction"),
+        "flagged": share("flagged_fraction"),
+        "occupancy": _picture(partial(plot_occupancy, run)) if is_flagged else None,
+    }
+
+
+def _hits(run: Run) -> dict[str, Any]:
+    """Only three numbers of each hit are held at once."""
+    strongest, plotted = [HITS.empty_table()], [HITS.empty_table().select(PLOTTED_COLUMNS)]
+    for part in filter(len, run.parts("hits")):
+        plotted.append(part.select(PLOTTED_COLUMNS))
+        strongest.append(_strongest(part))
+        if len(strongest) > 64:
+            strongest = [_strongest(pa.concat_tables(strongest))]
+    points, rows = pa.concat_tables(plotted), _strongest(pa.concat_tables(strongest)).to_pylist()
+    return {
+        "hits": rows,
+        "n_hits": len(points),
+        "hits_plot": _picture(partial(plot_hits, points)) if rows else None,
+        "hit_pictures": [(row, _picture(partial(plot_hit, row))) for row in _distinct(rows)],
+    }
+
+
+def _distinct(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The first hits, without those that repeat one from another observation."""
+    chosen: list[dict[str, Any]] = []
+    for row in rows:
+        if len(chosen) < PICTURED_HITS and not any(_repeats(row, other) for other in chosen):
+            chosen.append(row)
+    return chosen
+
+
+def _repeats(row: dict[str, Any], other: dict[str, Any]) -> bool:
+    reach_hz = REPEAT_HZ + abs(other["drift_hz_s"]) * REPEAT_S
+    near = abs(row["frequency_mhz"] - other["frequency_mhz"]) * 1e6 < reach_hz
+    alike = abs(row["drift_hz_s"] - other["drift_hz_s"]) < REPEAT_HZ_S
+    return near and alike and row["observation"] != other["observation"]
+
+
+def _strongest(hits: pa.Table) -> pa.Table:
+    order = [("snr", "descending"), ("observation", "ascending"), ("frequency_mhz", "ascending")]
+    return hits.take(pc.select_k_unstable(hits, MOST_ROWS, order)) if len(hits) else hits
+
+
+def _events(run: Run, observations: pa.Table) -> dict[str, Any]:
+    if not run.has_table("cadences"):
+        return {"cadence_state": "not run"}
+    cadences = run.table("cadences").to_pylist()
+    if any(row["run_digest"] != run_digest(observations) for row in cadences[:1]):
+        return {"cadence_state": "out of date"}
+    events = run.table("events")
+    verdicts = Counter(
+        {row["values"]: row["counts"] for row in pc.value_counts(events["verdict"]).to_pylist()}
+    )
+    rows = events.slice(0, MOST_ROWS).to_pylist()
+    pictured = rows[: min(max(verdicts[CANDIDATE], LEAST_PICTURED_EVENTS), PICTURED_CANDIDATES)]
+    return {
+        "cadence_state": "current",
+        "n_cadences": sum(row["status"] == "done" for row in cadences),
+        "unfinished_cadences": [row for row in cadences if row["status"] != "done"][:MOST_ROWS],
+        "verdicts": verdicts,
+        "events": rows,
+        "n_events": len(events),
+        "event_pictures": [(row, _picture(partial(plot_event, run, row))) for row in pictured],
+    }
+
+
+def _picture(plot: Callable[[], Plot]) -> dict[str, str]:
+    try:
+        return {"png": base64.b64encode(plot().png()).decode()}
+    except InputError as error:
+        return {"error": str(error)}

@@ -1,0 +1,1 @@
+"""What Numba kernels are built from: short vectors, the one decorator, and the cache on disk."""

@@ -1,0 +1,1 @@
+"""The cascade's last step: a small CNN that scores each track."""

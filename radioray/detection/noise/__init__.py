@@ -1,0 +1,1 @@
+"""The cascade's first step: pixels in units of their local noise."""

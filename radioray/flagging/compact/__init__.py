@@ -1,0 +1,1 @@
+"""The default flagger, a compact liquid state machine."""

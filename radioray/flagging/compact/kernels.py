@@ -1,0 +1,431 @@
+"""The compact flagger on a CPU. Every inner loop runs across channels, so that it vectorises.
+
+`twin` says the same in plain torch, and is the place to start reading.
+"""
+
+import numpy as np
+
+from radioray.compiled.lanes import WIDE, floor, load_wide, store
+from radioray.flagging.compact.features import (
+    CLIP_SIGMA,
+    PIXEL_FEATURES,
+    SQUASH_SIGMA,
+    VAGUE_SIGMA,
+    Grid,
+    TileFeatures,
+)
+from radioray.flagging.compact.network import FAN_IN, LEADS, Readout, ReservoirWeights
+from radioray.flagging.compact.robust import block_middle, copy, inner_kernel, kernel, running_middle
+
+__all__ = ["block_middle", "running_middle"]
+
+xp = np
+
+_N_PIXEL = len(PIXEL_FEATURES)
+_KEPT = max(LEADS) + 1  # samples whose features are at hand
+_PAD = 32  # channels to each side of the widest mean
+_ZERO, _ONE = np.float32(0), np.float32(1)
+_TINY, _HUGE = np.float32(1e-12), np.float32(1e9)
+_CLIP, _SQUASH, _VAGUE = np.float32(CLIP_SIGMA), np.float32(SQUASH_SIGMA), np.float32(VAGUE_SIGMA)
+_NOTHING_PICKED = np.empty((0, 2), np.int64)
+
+
+def on_device(array: np.ndarray, device: str) -> np.ndarray:
+    return array
+
+
+def on_host(array: np.ndarray) -> np.ndarray:
+    return array
+
+
+def squashed(features: list) -> np.ndarray:
+    """[block, feature, channel] from features that broadcast to the first one's shape; NaN becomes 0."""
+    n_blocks, n_channels = features[0].shape
+    stacked = np.empty((n_blocks, len(features), n_channels), np.float32)
+    for index, feature in enumerate(features):
+        stacked[:, index] = feature
+    _squash_all(stacked.reshape(-1))
+    return stacked
+
+
+def logits(scene: TileFeatures, reservoir: ReservoirWeights, readout: Readout) -> np.ndarray:
+    """float32[time, channel]."""
+    return _run(scene, reservoir, *_synapses(reservoir), readout, _NOTHING_PICKED, True)[0]
+
+
+def readout_inputs(scene: TileFeatures, reservoir: ReservoirWeights, picked: np.ndarray) -> np.ndarray:
+    """[pixel, input] where the mask `picked` is true: pixel features, potentials, spikes and context."""
+    pixels = np.ascontiguousarray(np.argwhere(picked))
+    unused = Readout(*(np.empty((0,) * rank, np.float32) for rank in (2, 2, 1, 2, 1, 1, 1)))
+    inputs = _run(scene, reservoir, *_synapses(reservoir), unused, pixels, False)[1]
+    return np.hstack([inputs, scene.context[scene.grid.block[pixels[:, 0]], :, pixels[:, 1]]])
+
+
+def _synapses(reservoir: ReservoirWeights) -> tuple[np.ndarray, np.ndarray]:
+    """For each neuron, the rows of `w_in` and then of `w_rec` that feed it, and their weights."""
+    matrices, each = (reservoir.w_in, reservoir.w_rec), np.arange(len(reservoir.bias))
+    sources = [np.argsort(matrix == 0, axis=0, kind="stable")[:FAN_IN] for matrix in matrices]
+    weights = [matrix[rows, each] for matrix, rows in zip(matrices, sources, strict=True)]
+    return np.vstack(sources).T.copy(), np.vstack(weights).T.copy()
+
+
+@kernel
+def less_background(planes: np.ndarray, level: np.ndarray, grid: Grid) -> np.ndarray:
+    residuals = np.empty_like(planes)
+    for plane in range(len(planes)):
+        for row in range(planes.shape[1]):
+            pixels, residual = planes[plane, row], residuals[plane, row]
+            before, after = level[plane, grid.before[row]], level[plane, grid.after[row]]
+            weight = grid.weight[row]
+            for lane in range(len(pixels)):
+                residual[lane] = pixels[lane] - _between(before[lane], after[lane], weight)
+    return residuals
+
+
+@kernel
+def clipped_means(transient: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's mean clipped residuals and excess power, [plane + 1, time]; each channel's power."""
+    n_planes, n_samples, n_channels = transient.shape
+    means = np.zeros((n_planes + 1, n_samples), np.float32)
+    channel_power = np.zeros(n_channels, np.float32)
+    for row in range(n_samples):
+        real, imaginary = transient[0, row], transient[-1, row]
+        second = np.float32(n_planes - 1)
+        real_sum = imaginary_sum = power_sum = _ZERO
+        for lane in range(n_channels):
+            x, y = _known(real[lane] * scale[lane]), _known(imaginary[lane] * scale[lane]) * second
+            x, y, power = _clipped(x, y, np.sqrt(x * x + y * y), real[lane] * scale[lane])
+            real_sum, imaginary_sum, power_sum = real_sum + x, imaginary_sum + y, power_sum + power
+            channel_power[lane] += power * np.float32(1 / n_samples)
+        means[n_planes - 1, row] = imaginary_sum / n_channels
+        means[0, row], means[n_planes, row] = real_sum / n_channels, power_sum / n_channels
+    return means, channel_power
+
+
+@kernel
+def _run(
+    scene: TileFeatures,
+    reservoir: ReservoirWeights,
+    sources: np.ndarray,
+    weights: np.ndarray,
+    readout: Readout,
+    picked: np.ndarray,
+    read_out: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The logits if `read_out`, and the readout's inputs at the sorted (sample, channel) pairs `picked`."""
+    _, n_samples, n_channels = scene.transient.shape
+    n_columns, n_neurons = -(-n_channels // WIDE), len(reservoir.bias)
+    stride = (n_columns | 1) * WIDE  # rows a multiple of 4 KiB apart would evict each other
+    features = _aligned_zeros(_KEPT * _N_PIXEL, stride).reshape(_KEPT, _N_PIXEL, stride)
+    work, context = _aligned_zeros(12, stride + 2 * _PAD + 16), _aligned_zeros(scene.context.shape[1], stride)
+    # What each column of WIDE channels keeps from sample to sample lies together.
+    states, currents = _columns(n_columns, 2 * n_neurons), _columns(n_columns, n_neurons)
+    offsets, hidden = (
+        _columns(n_columns, len(readout.b_first)),
+        _columns(2, len(readout.b_first) + len(readout.b_second)),
+    )
+    inputs = _aligned_zeros(_N_PIXEL + 2 * n_neurons + len(context), WIDE)
+    first_bias, second_bias = _in_lanes(readout.b_first), _in_lanes(readout.b_second)
+    result = np.empty((n_samples if read_out else 0, stride), np.float32)
+    recorded, n_recorded = np.empty((len(picked), _N_PIXEL + 2 * n_neurons), np.float32), 0
+    for row in range(1 - _KEPT, n_samples):
+        newest = row + _KEPT - 1
+        _pixel_features(scene, min(newest, n_samples - 1), work, features[newest % _KEPT])
+        if row < 0:
+            continue
+        current, block = features[row % _KEPT], scene.grid.block[row]
+        _step_reservoir(reservoir, _rows_heard(sources, row), weights, features, currents, states, inputs)
+        while n_recorded < len(picked) and picked[n_recorded, 0] == row:
+            channel = picked[n_recorded, 1]
+            copy(current[:, channel], recorded[n_recorded])
+            copy(states[channel // WIDE, :, channel % WIDE], recorded[n_recorded, _N_PIXEL:])
+            n_recorded += 1
+        if read_out:
+            if row == scene.grid.edges[block]:
+                _context_offsets(scene.context[block], readout, first_bias, context, inputs, offsets)
+            _read_out(readout, second_bias, current, states, offsets, inputs, hidden, result[row])
+    return result[:, :n_channels], recorded
+
+
+@kernel
+def _columns(n_columns: int, n_rows: int) -> np.ndarray:
+    return _aligned_zeros(n_columns * n_rows, WIDE).reshape(n_columns, n_rows, WIDE)
+
+
+@kernel
+def _in_lanes(values: np.ndarray) -> np.ndarray:
+    rows = _aligned_zeros(len(values), WIDE)
+    for index in range(len(values)):
+        _fill(rows[index], values[index])
+    return rows
+
+
+@kernel
+def _aligned_zeros(n_rows: int, stride: int) -> np.ndarray:
+    """Starting on a cache line: a vector that straddles two takes twice as long to load."""
+    store = np.zeros(n_rows * stride + 16, np.float32)
+    first = -np.int64(store.ctypes.data) % 64 // 4
+    return store[first : first + n_rows * stride].reshape(n_rows, stride)
+
+
+@inner_kernel
+def _pixel_features(scene: TileFeatures, row: int, work: np.ndarray, out: np.ndarray) -> None:
+    """The `PIXEL_FEATURES` of one sample. The rows of `work` stay zero beyond the band."""
+    n_channels = scene.transient.shape[2]
+    _transient_features(scene, row, work[0, _PAD:], work[1, _PAD:], work[2, _PAD:], out)
+    _narrow_features(scene, row, out)
+    _neighbours(out[0, :n_channels], work[3], out[14], out[5])
+    _neighbours(out[2, :n_channels], work[3], out[4], out[5])
+    for series in range(3):
+        if series != 1 or len(scene.transient) == 2:
+            _sums_of_eight(work[series], 1, work[4 + series, : n_channels + 2 * _PAD])
+            _sums_of_eight(work[4 + series], 8, work[7 + series, :n_channels])
+    _coherent_features(work, n_channels, out)
+    _unshared_feature(scene, row, work, out[15])
+    _power_features(work, n_channels, out)
+    _fill(out[12, :n_channels], scene.rows[0, row])
+    _fill(out[13, :n_channels], scene.rows[1, row])
+
+
+@inner_kernel
+def _transient_features(
+    scene: TileFeatures,
+    row: int,
+    clipped_x: np.ndarray,
+    clipped_y: np.ndarray,
+    power: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    real, imaginary, scale = scene.transient[0, row], scene.transient[-1, row], scene.transient_scale
+    second, sizes, signed = np.float32(len(scene.transient) - 1), out[0], out[1]
+    for lane in range(len(real)):
+        x, y = _known(real[lane] * scale[lane]), _known(imaginary[lane] * scale[lane]) * second
+        size = np.sqrt(x * x + y * y)
+        sizes[lane], signed[lane] = _squash(size), _squash(x)
+        clipped_x[lane], clipped_y[lane], power[lane] = _clipped(x, y, size, real[lane] * scale[lane])
+
+
+@inner_kernel
+def _narrow_features(scene: TileFeatures, row: int, out: np.ndarray) -> None:
+    real, imaginary, scale = scene.transient[0, row], scene.transient[-1, row], scene.narrow_scale
+    before, after, weight = scene.grid.before[row], scene.grid.after[row], scene.grid.weight[row]
+    x_before, x_after = scene.steady[0, before], scene.steady[0, after]
+    y_before, y_after = scene.steady[-1, before], scene.steady[-1, after]
+    towards_x, towards_y = scene.standing[0, scene.grid.block[row]], scene.standing[-1, scene.grid.block[row]]
+    second, sizes, along = np.float32(len(scene.transient) - 1), out[2], out[3]
+    for lane in range(len(real)):
+        steady_x = _known(_between(x_before[lane], x_after[lane], weight) * scale[lane])
+        steady_y = _known(_between(y_before[lane], y_after[lane], weight) * scale[lane]) * second
+        x = _known(real[lane] * scale[lane] + steady_x)
+        y = _known(imaginary[lane] * scale[lane] + steady_y) * second
+        sizes[lane] = _squash(np.sqrt(x * x + y * y))
+        along[lane] = _squash(_along(x, y, towards_x[lane], towards_y[lane] * second))
+
+
+@inner_kernel
+def _neighbours(values: np.ndarray, padded: np.ndarray, larger: np.ndarray, smaller: np.ndarray) -> None:
+    copy(values, padded[1:])
+    below, above = padded, padded[2:]
+    for lane in range(len(values)):
+        larger[lane] = below[lane] if below[lane] > above[lane] else above[lane]
+        smaller[lane] = above[lane] if below[lane] > above[lane] else below[lane]
+
+
+@inner_kernel
+def _unshared_feature(scene: TileFeatures, row: int, work: np.ndarray, out: np.ndarray) -> None:
+    real, imaginary, scale = scene.transient[0, row], scene.transient[-1, row], scene.transient_scale
+    second, around_x, around_y = np.float32(len(scene.transient) - 1), work[10], work[11]
+    for lane in range(len(real)):
+        x = _known(real[lane] * scale[lane]) - around_x[lane] * np.float32(1 / 8)
+        y = _known(imaginary[lane] * scale[lane]) * second - around_y[lane] * np.float32(1 / 8)
+        out[lane] = _squash(np.sqrt(x * x + y * y))
+
+
+@inner_kernel
+def _coherent_features(work: np.ndarray, n_channels: int, out: np.ndarray) -> None:
+    x, y = work[0, _PAD:], work[1, _PAD:]
+    x_8, y_8, x_9th, y_9th = work[4, _PAD - 4 :], work[5, _PAD - 4 :], x[4:], y[4:]
+    near, along, around_x, around_y = out[6], out[7], work[10], work[11]
+    for lane in range(n_channels):
+        around_x[lane] = x_8[lane] + x_9th[lane] - x[lane]
+        around_y[lane] = y_8[lane] + y_9th[lane] - y[lane]
+    for lane in range(n_channels):
+        near[lane] = np.sqrt(around_x[lane] * around_x[lane] + around_y[lane] * around_y[lane]) * np.float32(
+            1 / 4
+        )
+        along[lane] = _along(x[lane], y[lane], around_x[lane], around_y[lane])
+    x_64, y_64, x_65th, y_65th, far = work[7], work[8], x[_PAD:], y[_PAD:], out[8]
+    for lane in range(n_channels):
+        far_x, far_y = x_64[lane] + x_65th[lane], y_64[lane] + y_65th[lane]
+        far[lane] = _squash(np.sqrt(far_x * far_x + far_y * far_y) * np.float32(1 / 8))
+
+
+@inner_kernel
+def _power_features(work: np.ndarray, n_channels: int, out: np.ndarray) -> None:
+    below, above, power_64, power_65th = (
+        work[6, _PAD - 8 :],
+        work[6, _PAD + 1 :],
+        work[9],
+        work[2, 2 * _PAD :],
+    )
+    smaller, larger, far = out[9], out[10], out[11]
+    for lane in range(n_channels):
+        left, right = _squash(below[lane] * np.float32(1 / 4)), _squash(above[lane] * np.float32(1 / 4))
+        smaller[lane], larger[lane] = (left, right) if left < right else (right, left)
+        far[lane] = _squash((power_64[lane] + power_65th[lane]) * np.float32(1 / 12))
+
+
+@inner_kernel
+def _sums_of_eight(values: np.ndarray, step: int, sums: np.ndarray) -> None:
+    a, b, c, d = values, values[step:], values[2 * step :], values[3 * step :]
+    e, f, g, h = values[4 * step :], values[5 * step :], values[6 * step :], values[7 * step :]
+    for lane in range(len(sums)):
+        sums[lane] = a[lane] + b[lane] + c[lane] + d[lane] + e[lane] + f[lane] + g[lane] + h[lane]
+
+
+@inner_kernel
+def _step_reservoir(
+    reservoir: ReservoirWeights,
+    sources: np.ndarray,
+    weights: np.ndarray,
+    features: np.ndarray,
+    currents: np.ndarray,
+    states: np.ndarray,
+    last: np.ndarray,
+) -> None:
+    """One step of Rockpool's `LIFTorch`. `states` holds potentials and then spikes; `last` is scratch."""
+    n_neurons, stride = currents.shape[1], features.shape[2]
+    for column in range(len(states)):
+        state, current = states[column], currents[column]
+        for neuron in range(n_neurons):
+            store(last, neuron * WIDE, load_wide(state, (n_neurons + neuron) * WIDE))
+        for neuron in range(n_neurons):
+            at, total = neuron * WIDE, load_wide(current, neuron * WIDE)
+            for synapse in range(FAN_IN):
+                heard = sources[neuron, synapse] * stride + column * WIDE
+                total = total + weights[neuron, synapse] * load_wide(features, heard)
+            for synapse in range(FAN_IN, 2 * FAN_IN):
+                total = total + weights[neuron, synapse] * load_wide(last, sources[neuron, synapse] * WIDE)
+            total = total * reservoir.beta[neuron]
+            charged = load_wide(state, at) * reservoir.alpha[neuron] + total + reservoir.bias[neuron]
+            fired = floor(max(charged, _ZERO))
+            store(current, at, total)
+            store(state, at, charged - fired)
+            store(state, n_neurons * WIDE + at, fired)
+
+
+@kernel
+def _rows_heard(sources: np.ndarray, row: int) -> np.ndarray:
+    """`sources`, with each row of `w_in` replaced by the kept row that now holds its feature."""
+    heard = sources.copy()
+    for neuron in range(len(sources)):
+        for synapse in range(FAN_IN):
+            lead, feature = divmod(sources[neuron, synapse], _N_PIXEL)
+            heard[neuron, synapse] = (row + LEADS[lead]) % _KEPT * _N_PIXEL + feature
+    return heard
+
+
+@inner_kernel
+def _fill(values: np.ndarray, value: np.float32) -> None:
+    for index in range(len(values)):
+        values[index] = value
+
+
+@inner_kernel
+def _context_offsets(
+    features: np.ndarray,
+    readout: Readout,
+    bias: np.ndarray,
+    padded: np.ndarray,
+    inputs: np.ndarray,
+    offsets: np.ndarray,
+) -> None:
+    """The first layer's share from the context, which holds for a whole block."""
+    for index in range(len(features)):
+        copy(features[index], padded[index])
+    for column in range(len(offsets)):
+        _gather(padded, column, inputs)
+        _layer(readout.w_context, inputs, bias, -np.inf, offsets[column])
+
+
+@inner_kernel
+def _read_out(
+    readout: Readout,
+    second_bias: np.ndarray,
+    features: np.ndarray,
+    states: np.ndarray,
+    offsets: np.ndarray,
+    inputs: np.ndarray,
+    hidden: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for column in range(len(states)):
+        _gather(features, column, inputs)
+        _gather(states[column], 0, inputs[_N_PIXEL:])
+        _layer(readout.w_pixel, inputs, offsets[column], 0.0, hidden[0])
+        _layer(readout.w_second, hidden[0], second_bias, 0.0, hidden[1])
+        total = readout.b_out[0] + readout.w_out[0] * load_wide(hidden[1], 0)
+        for unit in range(1, len(readout.w_out)):
+            total = total + readout.w_out[unit] * load_wide(hidden[1], unit * WIDE)
+        store(out, column * WIDE, total)
+
+
+@inner_kernel
+def _gather(rows: np.ndarray, column: int, out: np.ndarray) -> None:
+    for index in range(len(rows)):
+        store(out, index * WIDE, load_wide(rows, index * rows.shape[1] + column * WIDE))
+
+
+@inner_kernel
+def _layer(weights: np.ndarray, inputs: np.ndarray, bias: np.ndarray, least: float, out: np.ndarray) -> None:
+    """`out = max(bias + weights @ inputs, least)` for one column, with four units' sums in registers."""
+    for unit in range(0, len(weights), 4):
+        at = unit * WIDE
+        a, b = load_wide(bias, at), load_wide(bias, at + WIDE)
+        c, d = load_wide(bias, at + 2 * WIDE), load_wide(bias, at + 3 * WIDE)
+        w_a, w_b, w_c, w_d = weights[unit], weights[unit + 1], weights[unit + 2], weights[unit + 3]
+        for index in range(weights.shape[1]):
+            x = load_wide(inputs, index * WIDE)
+            a, b, c, d = a + w_a[index] * x, b + w_b[index] * x, c + w_c[index] * x, d + w_d[index] * x
+        store(out, at, max(a, least))
+        store(out, at + WIDE, max(b, least))
+        store(out, at + 2 * WIDE, max(c, least))
+        store(out, at + 3 * WIDE, max(d, least))
+
+
+@inner_kernel
+def _squash_all(values: np.ndarray) -> None:
+    for index in range(len(values)):
+        values[index] = _squash(_known(values[index]))
+
+
+@inner_kernel
+def _between(before: np.float32, after: np.float32, weight: np.float32) -> np.float32:
+    """Interpolate; where one end is missing, take the other."""
+    before, after = before if before == before else after, after if after == after else before
+    return before + weight * (after - before)
+
+
+@inner_kernel
+def _known(value: np.float32) -> np.float32:
+    value = _HUGE if value > _HUGE else value
+    value = -_HUGE if value < -_HUGE else value
+    return value if value == value else _ZERO
+
+
+@inner_kernel
+def _squash(value: np.float32) -> np.float32:
+    return value * _SQUASH / (_SQUASH + abs(value))
+
+
+@inner_kernel
+def _clipped(x: np.float32, y: np.float32, size: np.float32, raw: np.float32) -> tuple:
+    """A residual cut to `CLIP_SIGMA`, and its power beyond the noise's; 0 where `raw` is NaN."""
+    kept = size if size < _CLIP else _CLIP
+    share = kept / (size + _TINY)
+    return x * share, y * share, kept * kept - _ONE if raw == raw else _ZERO
+
+
+@inner_kernel
+def _along(x: np.float32, y: np.float32, towards_x: np.float32, towards_y: np.float32) -> np.float32:
+    return (x * towards_x + y * towards_y) / (np.sqrt(towards_x * towards_x + towards_y * towards_y) + _VAGUE)

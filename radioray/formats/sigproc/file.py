@@ -1,0 +1,72 @@
+"""SIGPROC filterbanks: a header, then samples as (time, IF, channel)."""
+
+import numpy as np
+
+from radioray.formats import limits
+from radioray.formats.sigproc.header import parse_header
+from radioray.storage.byte_ranges import Source, read_runs
+from radioray.tiling import Window
+
+BITS = (1, 2, 4, 8, 16, 32, 64)
+
+
+class SigprocFile:
+    format = "sigproc"
+    chunk_shape = (1, 1)
+
+    def __init__(self, source: Source, head: bytes) -> None:
+        self._source = source
+        self.header, self._data_start = parse_header(head)
+        n_channels, self.n_ifs, self._bits = self._layout()
+        self._spectrum_bytes = n_channels * self._bits // 8
+        n_samples, self.notes = self._count_rows()
+        self.geometry = limits.filterbank_geometry(self.header, n_samples, n_channels)
+        # SIGPROC itself writes -1 for unsigned.
+        kind = "f" if self._bits >= 32 else "i" if self.header.get("signed", 0) > 0 else "u"
+        self.dtype = np.dtype(f"<{kind}{max(self._bits // 8, 1)}")
+
+    def samples(self, window: Window, n_ifs: int) -> np.ndarray:
+        """[time, IF, channel] of the first `n_ifs` IFs."""
+        first_byte = window.channel_start * self._bits // 8
+        n_bytes = -(-window.channel_stop * self._bits // 8) - first_byte
+        spectra = np.arange(window.time_start, window.time_stop)[:, None] * self.n_ifs + np.arange(n_ifs)
+        starts = self._data_start + first_byte + spectra.ravel() * self._spectrum_bytes
+        stored = read_runs(self._source, starts, n_bytes).view(self.dtype)
+        if self._bits < 8:
+            skipped = window.channel_start % (8 // self._bits)
+            stored = _unpack(stored, self._bits)[:, skipped : skipped + window.shape[1]]
+        return stored.reshape(window.shape[0], n_ifs, -1)
+
+    def _layout(self) -> tuple[int, int, int]:
+        n_channels, bits = (int(limits.number(self.header, key)) for key in ("nchans", "nbits"))
+        n_ifs = self.header.get("nifs", 1)
+        limits.require("nchans", n_channels, limits.CHANNELS)
+        limits.require_ifs(n_ifs)
+        if bits not in BITS:
+            raise ValueError(f"nbits is {bits}, but must be one of {', '.join(map(str, BITS))}")
+        if n_channels * bits % 8:
+            raise ValueError(f"nchans {n_channels} at nbits {bits} is not a whole number of bytes")
+        return n_channels, n_ifs, bits
+
+    def _count_rows(self) -> tuple[int, list[str]]:
+        row_bytes, data_bytes = self._spectrum_bytes * self.n_ifs, self._source.size - self._data_start
+        n_rows, spare_bytes = divmod(data_bytes, row_bytes)
+        if n_rows == 0:
+            raise ValueError(
+                f"is cut short, or nchans is wrong: a row takes {row_bytes} bytes, "
+                f"but {data_bytes} follow the header"
+            )
+        if spare_bytes:
+            return n_rows, [f"cut short: ends in the middle of a row; the {n_rows} whole rows are read"]
+        if self.header.get("nsamples", 0) > n_rows:
+            return n_rows, [f"cut short: holds {n_rows} of the header's {self.header['nsamples']} rows"]
+        return n_rows, []
+
+
+def _unpack(packed: np.ndarray, bits: int) -> np.ndarray:
+    """The first channel lies in the lowest bits. Shifting up and then down keeps a signed sample's sign."""
+    every_byte = np.arange(256, dtype=np.uint8)[:, None]
+    raised = every_byte << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
+    table = raised.view(packed.dtype) >> (8 - bits)
+    # Looked up as one integer a byte, which is several times faster than as a row of samples.
+    return table.view(f"u{8 // bits}")[:, 0].take(packed.view(np.uint8)).view(packed.dtype)

@@ -1,1 +1,0 @@
-"""What generate, train, tune and evaluate do for each kind of recipe."""

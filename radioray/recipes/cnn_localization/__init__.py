@@ -1,0 +1,1 @@
+"""The pipeline that reproduces the CNNs of Brzycki et al."""

@@ -1,0 +1,1 @@
+"""The pipeline that reproduces the liquid state machines of Pritchard et al."""

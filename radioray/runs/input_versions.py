@@ -1,0 +1,103 @@
+"""Each input's size and stamp, by which a later sweep tells whether it has changed."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+from urllib.parse import urlsplit
+
+from radioray.errors import InputError
+from radioray.formats.reader import input_errors, open_observation
+from radioray.runs.run import observation_key
+from radioray.storage import stores
+
+# What the stores call the mark of a file's content or of its last change, best first.
+STAMP_KEYS = ("ETag", "etag", "mtime", "LastModified", "updated", "last_modified", "Last-Modified", "created")
+# With this many inputs in one folder of an object store, listing the folder is quicker than asking for each.
+WORTH_LISTING = 100
+
+
+@dataclass(frozen=True)
+class Input:
+    """One version of a file. With an `error`, the file could not even be looked at."""
+
+    url: str
+    size_bytes: int | None = None
+    stamp: str | None = None
+    error: str | None = None
+
+    @cached_property
+    def name(self) -> str:
+        """The `observation` of its rows."""
+        return stores.redact(self.url)
+
+    @cached_property
+    def key(self) -> str:
+        return observation_key(self.name)
+
+    @cached_property
+    def version(self) -> str:
+        """The key, and after a dot a hash that changes when the file does."""
+        return f"{self.key}.{hashlib.sha256(repr((self.size_bytes, self.stamp)).encode()).hexdigest()[:12]}"
+
+
+def current_versions(urls: list[str]) -> list[Input]:
+    folders = defaultdict(list)
+    for url in urls:
+        if not stores.is_local(url) and not url.startswith("http"):
+            folders[url.rpartition("/")[0]].append(url)
+    silent: dict[str, InputError] = {}
+    found: dict[str, Input] = {}
+    for folder, inside in folders.items():
+        if len(inside) >= WORTH_LISTING:
+            found |= _listed(folder, inside, silent)
+    remote = [url for url in urls if url not in found and not stores.is_local(url)]
+    with ThreadPoolExecutor(stores.CONCURRENT_REQUESTS) as pool:
+        found |= zip(remote, pool.map(partial(_looked_up, silent=silent), remote), strict=True)
+    return [found.get(url) or _looked_up(url, silent) for url in urls]
+
+
+def _listed(folder: str, urls: list[str], silent: dict[str, InputError]) -> dict[str, Input]:
+    try:
+        entries = _ask(folder, lambda store, path: store.ls(path, detail=True), silent)
+    except InputError:
+        return {}  # A store may let files be read and not listed.
+    infos = {f"{folder}/{entry['name'].rpartition('/')[2]}": entry for entry in entries}
+    return {url: _described(url, infos[url]) for url in urls if url in infos}
+
+
+def _looked_up(url: str, silent: dict[str, InputError]) -> Input:
+    try:
+        return _described(url, _ask(url, lambda store, path: store.info(path), silent))
+    except InputError as error:
+        is_silent = urlsplit(url).netloc in silent
+        return Input(url, error=stores.redact(str(error if is_silent else _why_unreadable(url) or error)))
+
+
+def _ask(url: str, question: Callable[[Any, str], Any], silent: dict[str, InputError]) -> Any:
+    """A store that has stayed silent once is not waited for again."""
+    host = urlsplit(url).netloc
+    with input_errors(url):
+        if host in silent:
+            raise ValueError("the store does not answer")
+        try:
+            return stores.with_retries(lambda: question(*stores.locate(url)), url, stores.FIRST_PATIENCE_S)
+        except stores.StoreError as error:
+            silent[host] = error
+    raise silent[host]
+
+
+def _why_unreadable(url: str) -> InputError | None:
+    try:
+        with open_observation(url):
+            return None
+    except InputError as error:
+        return error
+
+
+def _described(url: str, info: dict[str, Any]) -> Input:
+    stamp = next((str(info[key]).strip('"') for key in STAMP_KEYS if info.get(key) is not None), "")
+    return Input(url, int(info.get("size") or 0), stamp)

@@ -1,0 +1,87 @@
+"""From a run's rows back to pixels: an observation's flags as a mask, and the data around a hit."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from radioray.errors import InputError, UsageError
+from radioray.formats.reader import Observation, open_observation
+from radioray.geometry import Geometry
+from radioray.spectrogram import Spectrogram
+from radioray.tiling import Window
+
+MARGIN_CHANNELS = 48
+
+
+def geometry_of(row: Mapping[str, Any]) -> Geometry:
+    """From a row of `observations`."""
+    names = "n_samples", "n_channels", "fch1_mhz", "foff_hz", "tsamp_s", "start_mjd", "source_name", "nfpc"
+    return Geometry(**{name: row[name] for name in names})
+
+
+def run_digest(observations: pa.Table) -> str:
+    """Changes whenever a sweep adds an input or does one again."""
+    rows = observations.select(["observation", "status", "size_bytes", "stamp"]).sort_by("observation")
+    return hashlib.sha256(repr(rows.to_pydict()).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def open_swept(url: str, geometry: Geometry) -> Iterator[Observation]:
+    """Refuses a file that is no longer the observation that was swept."""
+    with open_observation(url) as observation:
+        longest = max(product.n_samples for product in observation.products.values())
+        if geometry not in (replace(product, n_samples=longest) for product in observation.products.values()):
+            raise InputError(f"{url}: has changed since it was swept; sweep it again")
+        yield observation
+
+
+def hit_pixels(hit: Mapping[str, Any] | pa.Table, margin_channels: int | None = None) -> Spectrogram:
+    """All samples of the channels that a hit crosses, and a margin.
+
+    `hit` is a row of `hits`: a dict, a pandas row, or a table of one row.
+    """
+    row = one_row(hit)
+    with open_observation(row["observation"]) as observation:
+        geometry = observation.geometry()
+        if margin_channels is None:
+            margin_channels = MARGIN_CHANNELS + round(3 * row["width_hz"] / abs(geometry.foff_hz))
+        shifts = row["drift_hz_s"] / geometry.unit_drift_hz_s * np.array([-0.5, geometry.n_samples - 0.5])
+        ends = geometry.channel_at(row["frequency_mhz"]) + shifts
+        low = max(round(ends.min()) - margin_channels, 0)
+        high = min(round(ends.max()) + margin_channels + 1, geometry.n_channels)
+        if low >= high:
+            raise InputError(f"{row['observation']}: does not cover {row['frequency_mhz']} MHz")
+        return observation.spectrogram(Window(0, geometry.n_samples, low, high))
+
+
+def flag_mask(
+    row: Mapping[str, Any], flags: pa.Table, product: str = "", window: Window | None = None
+) -> np.ndarray:
+    """bool[time, channel], in the file's order, from an observation's row and its flags."""
+    if row["status"] != "done":
+        raise InputError(row["error"])
+    geometry = geometry_of(row)
+    if row["format"] == "uvh5" or product:
+        with open_swept(row["observation"], geometry) as observation:
+            geometry = observation.geometry(product)
+    return paint_flags(flags.filter(pc.equal(flags["product"], product)), window or Window.whole(geometry))
+
+
+def paint_flags(flags: pa.Table, window: Window) -> np.ndarray:
+    from radioray.runs.rectangles import rectangles_to_mask  # Numba is slow to import.
+
+    return rectangles_to_mask(flags, window)
+
+
+def one_row(row: Mapping[str, Any] | pa.Table) -> Mapping[str, Any]:
+    if not isinstance(row, pa.Table):
+        return row
+    if len(row) != 1:
+        raise UsageError(f"expected one row, but the table has {len(row)}")
+    return row.to_pylist()[0]

@@ -1,0 +1,125 @@
+"""Masks as tables of rectangles, which stay small however large the file is."""
+
+import numba
+import numpy as np
+import pyarrow as pa
+
+from radioray.geometry import Geometry
+from radioray.tables import RECTANGLES
+from radioray.tiling import Window
+
+_EDGES = ("time_start", "time_stop", "channel_start", "channel_stop")
+
+
+def mask_to_rectangles(
+    mask: np.ndarray, window: Window | None = None, scores: np.ndarray | None = None, pool: int = 1
+) -> pa.Table:
+    """The `RECTANGLES` that cover exactly the true cells of `mask[time, cell]`.
+
+    `window` is the part of the file that the mask describes, by default one that starts at its first pixel.
+    A cell is `pool` channels wide, the last perhaps fewer. A rectangle's score is the mean of its cells'.
+    """
+    window = window or Window(0, mask.shape[0], 0, mask.shape[1] * pool)
+    cell_scores = np.ascontiguousarray(mask if scores is None else scores, np.float32)
+    edges, means = _stack_runs(np.ascontiguousarray(mask, np.bool_), cell_scores)
+    times = edges[:2] + window.time_start
+    channels = np.minimum(edges[2:] * pool + window.channel_start, window.channel_stop)
+    return pa.Table.from_arrays([*times, *channels, means], schema=RECTANGLES)
+
+
+def rectangles_to_mask(rectangles: pa.Table, window: Window) -> np.ndarray:
+    """bool[time, channel] for the pixels of `window`; rectangles may reach outside it."""
+    origin = np.repeat([window.time_start, window.channel_start], 2)[:, None]
+    edges = np.clip(_edges(rectangles) - origin, 0, np.repeat(window.shape, 2)[:, None])
+    mask = np.zeros(window.shape, np.bool_)
+    _paint(mask, edges)
+    return mask
+
+
+def flagged_pixels(rectangles: pa.Table) -> int:
+    time_start, time_stop, channel_start, channel_stop = _edges(rectangles)
+    return int(np.sum((time_stop - time_start) * (channel_stop - channel_start)))
+
+
+def rfi_fraction(signals: pa.Table, rectangles: pa.Table, geometry: Geometry) -> np.ndarray:
+    """For each signal, the share of samples in which the channel at its centre is flagged."""
+    if signals.num_rows == 0 or rectangles.num_rows == 0:
+        return np.zeros(signals.num_rows)
+    starts = geometry.channel_at(signals["frequency_mhz"].to_numpy())
+    slopes = signals["drift_hz_s"].to_numpy() / geometry.unit_drift_hz_s
+    order = np.argsort(starts)
+    flagged = np.empty(len(order))
+    flagged[order] = _samples_inside(starts[order], slopes[order], _edges(rectangles))
+    return flagged / geometry.n_samples
+
+
+def _edges(rectangles: pa.Table) -> np.ndarray:
+    return np.array([rectangles[name].to_numpy() for name in _EDGES], np.int64)
+
+
+@numba.njit(cache=True)
+def _stack_runs(mask: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's runs of true cells, joined to the rectangle above where that has the same ends."""
+    n_rows, n_cells = mask.shape
+    edges = np.empty((4, _count_runs(mask)), np.int64)
+    totals = np.zeros(edges.shape[1])
+    latest = np.full(n_cells, -1)  # the last rectangle to begin at each cell
+    count = 0
+    for row in range(n_rows):
+        stop = 0
+        while stop < n_cells:
+            start, total = stop, 0.0
+            while stop < n_cells and mask[row, stop]:
+                total += scores[row, stop]
+                stop += 1
+            if stop > start:
+                index = latest[start]
+                if index < 0 or edges[1, index] != row or edges[3, index] != stop:
+                    index = latest[start] = count
+                    edges[0, index], edges[2, index], edges[3, index] = row, start, stop
+                    count += 1
+                edges[1, index] = row + 1
+                totals[index] += total
+            stop += 1
+    means = np.empty(count, np.float32)
+    for index in range(count):
+        area = (edges[1, index] - edges[0, index]) * (edges[3, index] - edges[2, index])
+        means[index] = totals[index] / area
+    return edges[:, :count], means
+
+
+@numba.njit(cache=True)
+def _count_runs(mask: np.ndarray) -> int:
+    count = 0
+    for row in mask:
+        count += len(row) > 0 and row[0]
+        for cell in range(len(row) - 1):
+            count += row[cell + 1] > row[cell]
+    return count
+
+
+@numba.njit(cache=True)
+def _paint(mask: np.ndarray, edges: np.ndarray) -> None:
+    for index in range(edges.shape[1]):
+        mask[edges[0, index] : edges[1, index], edges[2, index] : edges[3, index]] = True
+
+
+@numba.njit(cache=True)
+def _samples_inside(starts: np.ndarray, slopes: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """How many samples of each track `start + slope × sample` lie in a rectangle. `starts` is sorted."""
+    counts = np.zeros(len(starts))
+    steepest = np.abs(slopes).max()
+    for index in range(edges.shape[1]):
+        first, stop = float(edges[0, index]), float(edges[1, index])
+        low, high = edges[2, index] - 0.5, edges[3, index] - 0.5
+        reach = steepest * (stop - 1)
+        for track in range(np.searchsorted(starts, low - reach), np.searchsorted(starts, high + reach)):
+            start, slope = starts[track], slopes[track]
+            if slope > 0:
+                enters, leaves = np.ceil((low - start) / slope), np.ceil((high - start) / slope)
+            elif slope < 0:
+                enters, leaves = np.floor((high - start) / slope) + 1, np.floor((low - start) / slope) + 1
+            else:
+                enters, leaves = first, stop if low <= start < high else first
+            counts[track] += max(min(leaves, stop) - max(enters, first), 0.0)
+    return counts

@@ -1,0 +1,165 @@
+"""From what a user names (files, folders, globs, URLs and @lists) to the files to read."""
+
+import glob
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import fsspec
+
+from radioray.errors import InputError, UsageError
+from radioray.storage import stores
+from radioray.storage.byte_ranges import is_url
+
+Name = str | os.PathLike[str]
+# What lies beside observations in an archive, and is not worth a request for its first bytes.
+OTHER_EXTENSIONS = (".parquet", ".json", ".dat", ".log", ".png", "/")
+
+
+@dataclass(frozen=True)
+class Recognizer:
+    """Tells the observations in a folder from its other files."""
+
+    extensions: tuple[str, ...]
+    by_content: Callable[[str], bool]
+
+    def accepts(self, url: str) -> bool:
+        """Go by the extension, so that a broken file is reported; failing that, by the file's content."""
+        if url.lower().endswith(self.extensions):
+            return True
+        try:
+            with stores.reading(url):
+                return not url.lower().endswith(OTHER_EXTENSIONS) and self.by_content(url)
+        except InputError:
+            return False
+
+
+def expand_inputs(inputs: Name | Iterable[Name], wanted: Recognizer) -> list[str]:
+    """List absolute paths and URLs, each file once, in the order named.
+
+    A name that leads to no file is kept, so that opening it records why, as for any other broken input.
+    """
+    names = [os.fspath(name) for name in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    files: dict[str, str] = {}
+    for name in _with_lists_read(names):
+        name = _absolute(name)
+        for file in (_remote_files if is_url(name) else _local_files)(name, wanted) or [name]:
+            files.setdefault(file if is_url(file) else os.path.realpath(file), file)
+    if not files:
+        raise UsageError(f"{' '.join(names)} names no input" if names else "no input was given")
+    return list(files.values())
+
+
+def _absolute(name: str) -> str:
+    if not name or "\0" in name:
+        raise UsageError(f"{name!r} is not a file's name")
+    path = os.path.expanduser(name.removeprefix("file://"))
+    if is_url(path):
+        return name
+    # Past a symbolic link, ".." leads elsewhere than it seems to.
+    return os.path.realpath(path) if ".." in path.split(os.sep) else os.path.abspath(path)
+
+
+def _with_lists_read(names: list[str]) -> Iterator[str]:
+    for name in names:
+        if name.startswith("@") and not os.path.lexists(name):
+            yield from _read_list(name[1:])
+        else:
+            yield name
+
+
+def _read_list(url: str) -> Iterator[str]:
+    """One name a line, perhaps in quotes. Blank lines, and those that start with #, are skipped."""
+    try:
+        with stores.reading(url):
+            content = stores.read_bytes(url)
+        text = content.decode(json.detect_encoding(content))
+    except InputError as error:
+        raise UsageError(f"can't read the list {error}") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{url} is not UTF-8 text at byte {error.start}: save the list as UTF-8") from error
+    for line in map(str.strip, text.splitlines()):
+        if line and not line.startswith("#"):
+            quoted = line[0] == line[-1] and line[0] in "\"'"
+            yield _listed(line[1:-1] if quoted else line, os.path.dirname(url))
+
+
+def _listed(name: str, list_folder: str) -> str:
+    """A relative name is looked for as on the command line, and failing that beside the list."""
+    if is_url(name) or not name:
+        return name
+    for spelling in (name, name.replace("\\", "/")):
+        for path in (spelling, os.path.join(list_folder, spelling)):
+            if is_url(path) or _local_matches(_absolute(path)):
+                return path
+    return name
+
+
+def _local_matches(path: str) -> list[str]:
+    """Whatever exists under its very name is no pattern, even with brackets in it."""
+    if os.path.lexists(path):
+        return [path]
+    folder = path
+    while not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    found = glob.glob(os.path.relpath(path, folder), root_dir=folder, recursive=True)
+    return sorted(os.path.normpath(os.path.join(folder, name)) for name in found)
+
+
+def _local_files(path: str, wanted: Recognizer) -> list[str]:
+    return [
+        file
+        for match in _local_matches(path)
+        for file in (_walk(match, set(), wanted) if os.path.isdir(match) else [match])
+    ]
+
+
+def _walk(folder: str, visited: set[str], wanted: Recognizer) -> Iterator[str]:
+    """A folder that can't be listed is given as a file, to be recorded as failed."""
+    if os.path.realpath(folder) in visited:
+        return
+    visited.add(os.path.realpath(folder))
+    if not os.access(folder, os.R_OK | os.X_OK):
+        yield folder
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry.path, visited, wanted)
+        elif wanted.accepts(entry.path):
+            yield entry.path
+
+
+def _remote_files(url: str, wanted: Recognizer) -> list[str]:
+    try:
+        with stores.reading(url):
+            return stores.with_retries(lambda: _list_remote(url, wanted), url, stores.FIRST_PATIENCE_S)
+    except InputError:
+        return []
+
+
+def _list_remote(url: str, wanted: Recognizer) -> list[str]:
+    if url.startswith(("http://", "https://")) or "::" in url:
+        return [url]
+    if url.lower().endswith(wanted.extensions) and not glob.has_magic(url):
+        return [url]  # Saves a request for each line of a long list.
+    store, path = fsspec.url_to_fs(url)
+    store.invalidate_cache()
+    # What the store drops from a URL, such as its scheme and host.
+    prefix = url[: url.rindex(path)] if path in url else url.partition("://")[0] + "://"
+    if store.isfile(path):
+        return [url]
+    if glob.has_magic(path) and not store.isdir(path):
+        matches = {name: info["type"] for name, info in store.glob(path, detail=True).items()}
+    else:
+        matches = {path: "directory"}
+    files = []
+    for match, kind in sorted(matches.items()):
+        if kind == "directory":
+            inside = (name for name in store.find(match) if "/." not in name.removeprefix(match.rstrip("/")))
+            files += [prefix + name for name in sorted(inside) if wanted.accepts(prefix + name)]
+        elif not match.rpartition("/")[2].startswith("."):
+            files.append(prefix + match)
+    return files

@@ -1,0 +1,1 @@
+"""The sweep: plan the shards, work on them, and commit their rows."""

@@ -1,0 +1,72 @@
+"""The two models, built from a sweep's settings, and the single thread that they run on."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from unittest.mock import patch
+
+from threadpoolctl import threadpool_limits
+
+from radioray import models
+from radioray.cluster.session import local_cpus
+from radioray.formats.reader import Observation
+from radioray.settings import SearchSettings
+from radioray.storage.model_folder import StoredModel
+from radioray.sweeping.shards import Layout
+
+ROLES = ("detector", "flagger")
+# Read by libraries that the models import only when they first need them.
+ONE_THREAD = dict.fromkeys(
+    (
+        "OMP_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "TF_NUM_INTRAOP_THREADS",
+        "TF_NUM_INTEROP_THREADS",
+    ),
+    "1",
+)
+
+
+def stored_models(settings: SearchSettings) -> dict[str, StoredModel | None]:
+    return {role: models.stored_model(getattr(settings, role)) for role in ROLES}
+
+
+@dataclass(frozen=True)
+class LoadedModels:
+    detector: models.Detector | None
+    flagger: models.Flagger | None
+
+    @classmethod
+    def build(
+        cls, settings: SearchSettings, stored: dict[str, StoredModel | None], device: str = "cpu"
+    ) -> "LoadedModels":
+        return cls(
+            models.build_detector(settings, stored["detector"], device),
+            models.build_flagger(settings, stored["flagger"], device),
+        )
+
+    def layout(self, observation: Observation, shard_channels: int | None) -> Layout:
+        return Layout(observation, self.detector, self.flagger, shard_channels)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Workers are the parallelism. One thread each also makes every sum come out the same on any machine."""
+    torch_threads = _swap_torch_threads(1)
+    try:
+        with patch.dict(os.environ, ONE_THREAD), threadpool_limits(1):
+            yield
+    finally:
+        _swap_torch_threads(torch_threads or int(os.environ.get("OMP_NUM_THREADS") or local_cpus()))
+
+
+def _swap_torch_threads(count: int) -> int | None:
+    """Returns the earlier count. Importing torch takes seconds, so that is left to the models that use it."""
+    if (torch := sys.modules.get("torch")) is None:
+        return None
+    earlier = torch.get_num_threads()
+    torch.set_num_threads(count)
+    return earlier
