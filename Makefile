@@ -4,10 +4,10 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: demo test lint
 
-demo: .venv/base .venv/kernels
+demo: .venv/base
 	$(BIN)/radioray demo
 
-test: lint .venv/kernels
+test: lint
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/dev
@@ -27,8 +27,3 @@ $(BIN)/python:
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable '.[dev]'
 	touch $@ .venv/base
-
-# Numba recompiles a cached kernel when its own file changes, but not when one that it calls does.
-.venv/kernels: $(wildcard radioray/*/*.py) | $(BIN)/python
-	find radioray -name '*.nb[ci]' -delete
-	touch $@

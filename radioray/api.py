@@ -1,8 +1,6 @@
 """`detect` and `flag`: a sweep's two models on pixels in memory, without Ray."""
 
 import warnings
-from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,14 +25,14 @@ def detect(frame: Any, *, device: str = "cpu", **settings: Any) -> pa.Table:
     frame, chosen = as_spectrogram(frame), validated(SearchSettings, settings, "detect")
     if np.iscomplexobj(frame.data):
         raise UsageError("detect takes powers, but the data are complex")
-    detector = _built(models.build_detector, chosen, _version(chosen.detector), device)
+    detector = models.kept_detector(chosen, device)
     return run_detector(detector, frame) if detector else SIGNALS.empty_table()
 
 
 def flag(frame: Any, *, device: str = "cpu", **settings: Any) -> np.ndarray:
     """The interference in a frame, as bool[time, channel]. The setting `flagger` is that of a sweep."""
     frame, chosen = as_spectrogram(frame), validated(SearchSettings, settings, "flag")
-    flagger = _built(models.build_flagger, chosen, _version(chosen.flagger), device)
+    flagger = models.kept_flagger(chosen, device)
     geometry = frame.geometry
     if flagger is None:
         return np.zeros(np.shape(frame.data), bool)
@@ -51,7 +49,10 @@ def run_detector(detector: models.Detector, frame: Spectrogram) -> pa.Table:
         warnings.warn(f"not searched: channels of {width} are too wide for any drift to show", stacklevel=3)
         return SIGNALS.empty_table()
     findings = [detector.search(_pixels(frame, tile), tile, geometry)[0] for tile in tiling.tiles(geometry)]
-    return detector.finish(pa.concat_tables(findings), geometry)
+    signals = detector.finish(pa.concat_tables(findings), geometry)
+    if note := (signals.schema.metadata or {}).get(b"note"):
+        warnings.warn(note.decode(), stacklevel=3)
+    return signals
 
 
 def _pixels(frame: Spectrogram, tile: Tile) -> np.ndarray:
@@ -60,14 +61,3 @@ def _pixels(frame: Spectrogram, tile: Tile) -> np.ndarray:
     if np.ma.isMaskedArray(pixels):
         pixels = np.where(np.ma.getmaskarray(pixels), np.nan, np.ma.getdata(pixels))
     return pixels.astype(np.complex64 if np.iscomplexobj(pixels) else np.float32, copy=False)
-
-
-def _version(choice: str) -> tuple[str, str]:
-    """A model folder may be retrained between two calls, so it is known by its hash as well as its name."""
-    model = None if choice in models.SHIPPED else models.stored_model(choice)
-    return choice, model.sha256 if model else ""
-
-
-@lru_cache(maxsize=8)
-def _built(build: Callable[..., Any], settings: SearchSettings, version: tuple[str, str], device: str) -> Any:
-    return build(settings, models.stored_model(version[0]), device)

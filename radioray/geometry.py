@@ -9,7 +9,9 @@ class Geometry:
     """The axes of a [time, channel] array, with channels in the order that the file stores them.
 
     `fch1_mhz` is the centre of channel 0 and `start_mjd` the start of sample 0. `nfpc` is the number of
-    channels in a coarse channel, where the header gives it.
+    channels in a coarse channel, where the header gives it. `scan_starts` are the samples, after the
+    first, at which a new scan or source begins, and `window_starts` the channels at which a new spectral
+    window does.
     """
 
     n_samples: int
@@ -20,6 +22,8 @@ class Geometry:
     start_mjd: float = 0.0
     source_name: str = ""
     nfpc: int | None = None
+    scan_starts: tuple[int, ...] = ()
+    window_starts: tuple[int, ...] = ()
 
     @property
     def duration_s(self) -> float:

@@ -1,7 +1,9 @@
 """What a sweep asks of a detector and of a flagger, and how the settings choose them."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +28,10 @@ class Detector(Protocol):
         """
 
     def finish(self, findings: pa.Table, geometry: Geometry) -> pa.Table:
-        """An observation's `SIGNALS`, from the findings of all its tiles in any order."""
+        """An observation's `SIGNALS`, from the findings of all its tiles in any order.
+
+        The table's metadata may hold a "note" on the observation, and "n_dc_spikes" that were dropped.
+        """
 
 
 class Flagger(Protocol):
@@ -70,9 +75,28 @@ def build_flagger(settings: SearchSettings, model: StoredModel | None, device: s
     if model is not None and model.kind == "compact_lsm":
         from radioray.flagging.compact.flagger import CompactFlagger
 
-        return CompactFlagger(model, device)
+        return CompactFlagger(model, device, settings.flag_threshold)
     if model is not None and model.kind == "paper_lsm":
         from radioray.flagging.paper.flagger import PaperFlagger
 
-        return PaperFlagger(model, device)
+        return PaperFlagger(model, device, settings.flag_threshold)
     raise UsageError(f"{settings.flagger} is not a flagger")
+
+
+def kept_detector(settings: SearchSettings, device: str) -> Detector | None:
+    return _built(build_detector, settings, _version(settings.detector), device)
+
+
+def kept_flagger(settings: SearchSettings, device: str) -> Flagger | None:
+    return _built(build_flagger, settings, _version(settings.flagger), device)
+
+
+def _version(choice: str) -> tuple[str, str]:
+    """A model folder may be retrained between two calls, so it is known by its hash as well as its name."""
+    model = None if choice in SHIPPED else stored_model(choice)
+    return choice, model.sha256 if model else ""
+
+
+@lru_cache(maxsize=8)
+def _built(build: Callable[..., Any], settings: SearchSettings, version: tuple[str, str], device: str) -> Any:
+    return build(settings, stored_model(version[0]), device)

@@ -7,6 +7,8 @@ import numpy as np
 
 # Outside this range of levels, float32 has no room left for a bright signal or for the noise's detail.
 FLOAT32_LEVELS = (1e-25, 1e25)
+# No digitiser counts higher. Larger float32 powers can be whole just for want of digits.
+LARGEST_COUNT = 2**16
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,12 @@ class PowerRule:
             if self.n_ifs == 2:
                 return np.add(samples[:, 0], samples[:, 1], dtype=np.float32)
             return samples[:, 0].astype(np.float32, copy=False)
+
+
+def are_counts(sample: np.ndarray) -> bool:
+    """Tell whether pixels are a digitiser's whole numbers. Those that are not finite don't matter."""
+    is_measured = (sample != np.rint(sample)) | (np.abs(sample) > LARGEST_COUNT)
+    return not (is_measured & np.isfinite(sample)).any()
 
 
 def usable(sample: np.ndarray) -> np.ndarray:

@@ -1,9 +1,9 @@
 """A sweep's settings: one model serves the command line, YAML files and Python."""
 
 import os
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 
 class Strict(BaseModel):
@@ -21,6 +21,21 @@ class Strict(BaseModel):
         return os.fspath(value) if isinstance(value, os.PathLike) and annotation is str else value
 
 
+def _band(value: Any) -> tuple[float, float]:
+    """Read "LOW:HIGH", or a pair of numbers."""
+    try:
+        low, high = map(float, value.split(":") if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        raise ValueError("should be LOW:HIGH in MHz, such as 1419:1421.5") from None
+    if not low < high:
+        raise ValueError("a range goes from low to high")
+    return low, high
+
+
+# Low and high frequency, in MHz.
+Band = Annotated[tuple[float, float], BeforeValidator(_band)]
+
+
 class SearchSettings(Strict):
     """The settings that decide what the tables hold."""
 
@@ -30,3 +45,20 @@ class SearchSettings(Strict):
     )
     detector: str = Field("cascade", description="cascade, dedoppler, none, or a model folder.")
     flagger: str = Field("lsm", description="lsm, none, or a model folder.")
+    flag_threshold: float | None = Field(
+        None, gt=0, lt=1, description="The score that makes a flag; by default the model's own."
+    )
+    protect: tuple[Band, ...] = Field((), description="Ranges of MHz that are never flagged.")
+    data_column: str | None = Field(None, description="The column of a Measurement Set; by default DATA.")
+
+    @field_validator("protect", mode="before")
+    @classmethod
+    def _as_list(cls, value: Any) -> Any:
+        """Take one range for a list of one."""
+        is_pair = isinstance(value, list | tuple) and bool(value) and isinstance(value[0], int | float)
+        return [value] if isinstance(value, str) or is_pair else value
+
+    @field_validator("protect")
+    @classmethod
+    def _in_order(cls, bands: tuple[Band, ...]) -> tuple[Band, ...]:
+        return tuple(sorted(set(bands)))

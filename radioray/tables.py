@@ -15,6 +15,9 @@ SIGNALS = pa.schema(
         "drift_error_hz_s": pa.float64(),
         "start_mjd": pa.float64(),
         "source_name": pa.string(),
+        "time_start": pa.int64(),
+        "time_stop": pa.int64(),
+        "curvature_hz_s2": pa.float64(),
     }
 )
 HITS = pa.schema([("observation", pa.string()), *SIGNALS, ("rfi_fraction", pa.float64())])
@@ -40,6 +43,7 @@ OBSERVATIONS = pa.schema(
         "error": pa.string(),
         "notes": pa.string(),
         "n_hits": pa.int64(),
+        "n_dc_spikes": pa.int64(),
         "searched_fraction": pa.float64(),
         "flagged_fraction": pa.float64(),
         "source_name": pa.string(),

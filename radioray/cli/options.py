@@ -46,3 +46,15 @@ Device = Annotated[
 Config = Annotated[
     str | None, typer.Option(metavar="FILE", help="YAML with any of these settings; options override it.")
 ]
+FlagThreshold = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SCORE", help="The score, from 0 to 1, that makes a flag.", show_default="the model's"
+    ),
+]
+Protect = Annotated[
+    list[str] | None, typer.Option(metavar="LOW:HIGH", help="MHz that are never flagged; may be repeated.")
+]
+DataColumn = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The column of a Measurement Set.", show_default="DATA")
+]

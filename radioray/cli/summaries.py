@@ -60,7 +60,7 @@ def print_status(status: Status) -> None:
         "stopped before its end; the same command resumes it" if latest.state == "stopped" else latest.state
     )
     times = f"started {_when(latest.started)}, last heard of {_when(latest.updated)}"
-    settings = ", ".join(f"{name} {value}" for name, value in status.run.settings if value is not None)
+    settings = ", ".join(f"{name} {value}" for name, value in status.run.settings if value not in (None, ()))
     observations = f"{status.n_done:,} done, {len(status.errors):,} failed"
     facts = {"state": state, "latest sweep": describe(latest), "": times, "observations": observations}
     _print_facts(redact(status.run.url), {**facts, "settings": settings}.items())

@@ -34,6 +34,9 @@ def sweep(
     min_snr: options.MinSnr = None,
     detector: options.Detector = None,
     flagger: options.Flagger = None,
+    flag_threshold: options.FlagThreshold = None,
+    protect: options.Protect = None,
+    data_column: options.DataColumn = None,
     address: options.Address = None,
     cpus: options.Cpus = None,
     shard_channels: options.ShardChannels = None,
@@ -47,8 +50,9 @@ def sweep(
     from radioray.sweeping.settings import SweepSettings
 
     search = {"max_drift": max_drift, "min_snr": min_snr, "detector": detector, "flagger": flagger}
+    flagging = {"flag_threshold": flag_threshold, "protect": protect or None, "data_column": data_column}
     how = {"address": address, "cpus": cpus, "shard_channels": shard_channels, "device": device}
-    settings = SweepSettings.chosen(config, search | how)
+    settings = SweepSettings.chosen(config, search | flagging | how)
     try:
         with progress_bar() as watcher:
             tally = run_sweep(inputs, out, settings, watcher)
@@ -67,6 +71,7 @@ def inspect(
     max_drift: options.MaxDrift = None,
     detector: options.Detector = None,
     flagger: options.Flagger = None,
+    data_column: options.DataColumn = None,
     shard_channels: options.ShardChannels = None,
     config: options.Config = None,
 ) -> None:
@@ -79,6 +84,7 @@ def inspect(
         "max_drift": max_drift,
         "detector": detector,
         "flagger": flagger,
+        "data_column": data_column,
         "shard_channels": shard_channels,
     }
     status = 0

@@ -134,5 +134,8 @@ def to_signals(tracks: np.ndarray, geometry: Geometry) -> pa.Table:
         "drift_error_hz_s": tracks["slope_error"] * abs(geometry.unit_drift_hz_s),
         "start_mjd": np.full(len(tracks), float(geometry.start_mjd)),
         "source_name": [geometry.source_name] * len(tracks),
+        "time_start": np.zeros(len(tracks), np.int64),
+        "time_stop": np.full(len(tracks), geometry.n_samples),
+        "curvature_hz_s2": np.zeros(len(tracks)),
     }
     return pa.Table.from_arrays([pa.array(columns[name], kind) for name, kind in _TYPES], schema=SIGNALS)

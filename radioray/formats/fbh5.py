@@ -1,16 +1,19 @@
 """FBH5 filterbanks: the dataset `data` of (time, IF, channel), with the header in its attributes."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from radioray.formats import limits
+from radioray.formats.filterbank import Filterbank
 from radioray.formats.hdf5.array import Hdf5Array
-from radioray.formats.hdf5.file import Hdf5File
+from radioray.formats.hdf5.file import SIGNATURE, Hdf5File
+from radioray.formats.interface import Format, InputFile
 from radioray.tiling import Window
 
 
 class Fbh5File:
-    format = "fbh5"
-
     def __init__(self, file: Hdf5File) -> None:
         self._data = Hdf5Array(file, "data")
         shape, self.dtype = self._data.shape, self._data.dtype
@@ -36,3 +39,16 @@ class Fbh5File:
         """[time, IF, channel] of the first `n_ifs` IFs."""
         times, channels = window.within(Window.whole(self.geometry))
         return self._data.read((times, slice(0, n_ifs), channels))
+
+
+def _open(file: InputFile) -> Filterbank | None:
+    return Filterbank(Fbh5File(file.hdf5)) if file.hdf5 and "data" in file.hdf5.root else None
+
+
+def _position_deg(header: Mapping[str, Any]) -> tuple[float, float] | None:
+    """Convert from plain hours and degrees."""
+    angles = limits.angles(header)
+    return angles and (15 * angles[0], angles[1])
+
+
+FBH5 = Format("fbh5", _open, (".h5", ".hdf5"), (SIGNATURE,), position_deg=_position_deg)

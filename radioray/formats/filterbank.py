@@ -1,11 +1,12 @@
-"""Total power out of a filterbank of either format."""
+"""Total power out of a filterbank of any format."""
 
 from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 
-from radioray.formats.fbh5 import Fbh5File
-from radioray.formats.sigproc.file import SigprocFile
+from radioray.formats.interface import Reader
+from radioray.geometry import Geometry
 from radioray.power import PowerRule, usable
 from radioray.tiling import Window
 
@@ -15,12 +16,25 @@ MOST_PROBES = 64
 PROBE_STEPS = (0.7548776662, 0.5698402910)
 
 
-class Filterbank:
-    def __init__(self, file: SigprocFile | Fbh5File) -> None:
+class StoredSamples(Protocol):
+    """A file of [time, IF, channel] samples, in whatever type it stores them."""
+
+    geometry: Geometry
+    header: dict[str, Any]
+    notes: list[str]
+    chunk_shape: tuple[int, int]
+    n_ifs: int
+    dtype: np.dtype
+
+    def samples(self, window: Window, n_ifs: int) -> np.ndarray:
+        """Read [time, IF, channel] of the first `n_ifs` IFs."""
+
+
+class Filterbank(Reader):
+    def __init__(self, file: StoredSamples) -> None:
         self._file = file
-        self.format, self.header, self.notes = file.format, file.header, file.notes
+        self.header, self.notes = file.header, file.notes
         self.products = {"": file.geometry}
-        self.batches = [[""]]
         self.chunk_shape = file.chunk_shape
 
     def read(self, window: Window, product: str) -> np.ndarray:

@@ -82,3 +82,11 @@ def plain(value: Any) -> Any:
     if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     return str(value)
+
+
+def angles(header: Mapping[str, Any]) -> tuple[float, float] | None:
+    """Return `src_raj` and `src_dej` as the header gives them, if both are believable numbers."""
+    ra, dec = header.get("src_raj"), header.get("src_dej")
+    if isinstance(ra, int | float) and isinstance(dec, int | float) and max(abs(ra), abs(dec)) <= 1e7:
+        return ra, dec
+    return None

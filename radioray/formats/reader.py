@@ -2,38 +2,28 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
 from radioray.errors import UsageError
-from radioray.formats.fbh5 import Fbh5File
-from radioray.formats.filterbank import Filterbank
-from radioray.formats.hdf5.file import SIGNATURE, Hdf5File, is_from_hdf5, is_hdf5
-from radioray.formats.sigproc.file import SigprocFile
-from radioray.formats.sigproc.header import MAGIC, MAX_HEADER_BYTES
-from radioray.formats.uvh5 import Visibilities
+from radioray.formats.hdf5.file import is_from_hdf5
+from radioray.formats.interface import Format, InputFile, Reader
+from radioray.formats.registry import extensions, formats
 from radioray.geometry import Geometry
 from radioray.spectrogram import Spectrogram
-from radioray.storage.byte_ranges import open_source, read_range
 from radioray.storage.inputs import Name, Recognizer, expand_inputs
 from radioray.storage.stores import reading, redact
 from radioray.tiling import Window
 
-EXTENSIONS = (".fil", ".h5", ".hdf5", ".uvh5")
-
 
 class Observation:
-    """An open file.
+    """An open file of any format. Its members are those of `Reader`, with windows and errors checked."""
 
-    `products` gives each product's geometry: one named "" for a filterbank, or one for each baseline and
-    polarization. `batches` lists the products that are decoded together, and so are best read in a row.
-    `chunk_shape` is the (samples, channels) that are stored together. `notes` says what was odd.
-    """
-
-    def __init__(self, url: str, file: Filterbank | Visibilities) -> None:
+    def __init__(self, url: str, format: Format, file: Reader) -> None:
         self.url, self._file = url, file
-        self.format, self.header, self.notes = file.format, file.header, file.notes
+        self.format, self.holds_visibilities = format.name, format.holds_visibilities
+        self.header, self.notes = dict(file.header), list(file.notes)
         self.products, self.batches, self.chunk_shape = file.products, file.batches, file.chunk_shape
 
     def read(self, window: Window | None = None, product: str = "") -> np.ndarray:
@@ -46,9 +36,6 @@ class Observation:
         self, window: Window | None = None, product: str = ""
     ) -> tuple[np.ndarray, np.ndarray]:
         """The pixels as stored, flagged or not, and the file's own flags. A filterbank has none."""
-        if isinstance(self._file, Filterbank):
-            pixels = self.read(window, product)
-            return pixels, np.zeros(pixels.shape, bool)
         window = self._checked(window, product)
         with input_errors(self.url):
             return self._file.read_with_flags(window, product)
@@ -76,13 +63,16 @@ class Observation:
 
 
 @contextmanager
-def open_observation(url: str | os.PathLike[str]) -> Iterator[Observation]:
-    """Reads the header only. Any failure, now or in `read`, is an `InputError` that names file and cause."""
-    url = os.fspath(url)
+def open_observation(url: str | os.PathLike[str], data_column: str | None = None) -> Iterator[Observation]:
+    """Open a file and read its header.
+
+    Any failure, now or in `read`, is an `InputError` that names the file and the cause.
+    """
+    url, known = os.fspath(url), formats()
     with ExitStack() as opened:
         with input_errors(url):
-            file = _open(url, opened)
-        yield Observation(url, file)
+            observation = _open(InputFile(url, opened, data_column), known)
+        yield observation
 
 
 @contextmanager
@@ -100,27 +90,22 @@ def input_errors(url: str) -> Iterator[None]:
 
 def find_observations(inputs: Name | Iterable[Name]) -> list[str]:
     """List the observations that files, folders, globs, URLs and @lists name, each once."""
-    return expand_inputs(inputs, Recognizer(EXTENSIONS, _begins_like_observation))
+    return expand_inputs(inputs, Recognizer(extensions(), _begins_like_observation))
 
 
 def _begins_like_observation(url: str) -> bool:
-    with closing(open_source(url)) as source:
-        return read_range(source, 0, len(MAGIC)).startswith((MAGIC, SIGNATURE))
+    signatures = tuple(signature for each in formats() for signature in each.signatures)
+    with ExitStack() as opened:
+        return InputFile(url, opened).read(0, max(map(len, signatures))).startswith(signatures)
 
 
-def _open(url: str, opened: ExitStack) -> Filterbank | Visibilities:
-    source = opened.enter_context(closing(open_source(url)))
-    head = read_range(source, 0, MAX_HEADER_BYTES)
-    if head.startswith(MAGIC):
-        return Filterbank(SigprocFile(source, head))
-    if not is_hdf5(head):
-        raise ValueError(_why_unknown(head))
-    file = opened.enter_context(closing(Hdf5File(source, head)))
-    if "data" in file.root:
-        return Filterbank(Fbh5File(file))
-    if "Data/visdata" in file.root and "Header" in file.root:
-        return Visibilities(file)
-    raise ValueError("is HDF5, but neither a filterbank (no dataset data) nor UVH5 (no Data/visdata)")
+def _open(file: InputFile, known: Iterable[Format]) -> Observation:
+    for format in known:
+        if (reader := format.open(file)) is not None:
+            return Observation(file.url, format, reader)
+    if file.hdf5:
+        raise ValueError("is HDF5, but neither a filterbank (no dataset data) nor UVH5 (no Data/visdata)")
+    raise ValueError(_why_unknown(file.head))
 
 
 def _why_unknown(head: bytes) -> str:

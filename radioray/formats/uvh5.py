@@ -12,7 +12,8 @@ import numpy as np
 
 from radioray.formats import limits
 from radioray.formats.hdf5.array import Hdf5Array
-from radioray.formats.hdf5.file import Hdf5File
+from radioray.formats.hdf5.file import SIGNATURE, Hdf5File
+from radioray.formats.interface import Format, InputFile, Reader
 from radioray.geometry import Geometry
 from radioray.tiling import Window
 
@@ -30,9 +31,7 @@ def product_name(antennas: np.ndarray, polarization: int) -> str:
     return f"{antennas[0]}-{antennas[1]}:{POLARIZATIONS.get(polarization, polarization)}"
 
 
-class Visibilities:
-    format = "uvh5"
-
+class Visibilities(Reader):
     def __init__(self, file: Hdf5File) -> None:
         self._file = file
         self._data = Hdf5Array(file, "Data/visdata")
@@ -187,3 +186,11 @@ def _scalars(header: h5py.Group) -> dict[str, Any]:
         for name, item in header.items()
         if isinstance(item, h5py.Dataset) and item.shape == () and name != "history" and item.nbytes < 4096
     }
+
+
+def _open(file: InputFile) -> Visibilities | None:
+    is_uvh5 = file.hdf5 and "Data/visdata" in file.hdf5.root and "Header" in file.hdf5.root
+    return Visibilities(file.hdf5) if file.hdf5 and is_uvh5 else None
+
+
+UVH5 = Format("uvh5", _open, (".uvh5",), (SIGNATURE,), holds_visibilities=True, pyuvdata_type="uvh5")

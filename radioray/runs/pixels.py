@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from radioray.errors import InputError, UsageError
 from radioray.formats.reader import Observation, open_observation
+from radioray.formats.registry import format_named
 from radioray.geometry import Geometry
 from radioray.spectrogram import Spectrogram
 from radioray.tiling import Window
@@ -36,7 +37,11 @@ def open_swept(url: str, geometry: Geometry) -> Iterator[Observation]:
     """Refuses a file that is no longer the observation that was swept."""
     with open_observation(url) as observation:
         longest = max(product.n_samples for product in observation.products.values())
-        if geometry not in (replace(product, n_samples=longest) for product in observation.products.values()):
+        recorded = (
+            replace(product, n_samples=longest, scan_starts=(), window_starts=())
+            for product in observation.products.values()
+        )
+        if geometry not in recorded:
             raise InputError(f"{url}: has changed since it was swept; sweep it again")
         yield observation
 
@@ -67,7 +72,7 @@ def flag_mask(
     if row["status"] != "done":
         raise InputError(row["error"])
     geometry = geometry_of(row)
-    if row["format"] == "uvh5" or product:
+    if product or format_named(row["format"]).holds_visibilities:
         with open_swept(row["observation"], geometry) as observation:
             geometry = observation.geometry(product)
     return paint_flags(flags.filter(pc.equal(flags["product"], product)), window or Window.whole(geometry))

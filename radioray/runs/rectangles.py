@@ -1,9 +1,9 @@
 """Masks as tables of rectangles, which stay small however large the file is."""
 
-import numba
 import numpy as np
 import pyarrow as pa
 
+from radioray.compiled.kernel import kernel
 from radioray.geometry import Geometry
 from radioray.tables import RECTANGLES
 from radioray.tiling import Window
@@ -57,7 +57,7 @@ def _edges(rectangles: pa.Table) -> np.ndarray:
     return np.array([rectangles[name].to_numpy() for name in _EDGES], np.int64)
 
 
-@numba.njit(cache=True)
+@kernel
 def _stack_runs(mask: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's runs of true cells, joined to the rectangle above where that has the same ends."""
     n_rows, n_cells = mask.shape
@@ -88,7 +88,7 @@ def _stack_runs(mask: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.nd
     return edges[:, :count], means
 
 
-@numba.njit(cache=True)
+@kernel
 def _count_runs(mask: np.ndarray) -> int:
     count = 0
     for row in mask:
@@ -98,13 +98,13 @@ def _count_runs(mask: np.ndarray) -> int:
     return count
 
 
-@numba.njit(cache=True)
+@kernel
 def _paint(mask: np.ndarray, edges: np.ndarray) -> None:
     for index in range(edges.shape[1]):
         mask[edges[0, index] : edges[1, index], edges[2, index] : edges[3, index]] = True
 
 
-@numba.njit(cache=True)
+@kernel
 def _samples_inside(starts: np.ndarray, slopes: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """How many samples of each track `start + slope × sample` lie in a rectangle. `starts` is sorted."""
     counts = np.zeros(len(starts))

@@ -20,7 +20,7 @@ from radioray.storage.parquet import parquet_bytes, read_parquet
 from radioray.tables import FLAGS, HITS, OBSERVATIONS
 from radioray.tiling import Window
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "run.json"
 SWEPT_TABLES = {"hits": HITS, "flags": FLAGS, "observations": OBSERVATIONS}
 # Bounds the raw bytes held while a table of many files is read.
@@ -56,8 +56,8 @@ class Run:
             raise UsageError(str(error)) from None
         except Exception as error:  # Each store has errors of its own.
             raise UsageError(stores.redact(f"{name}/{RECORD} can't be read as a run: {error}")) from error
-        if version != FORMAT_VERSION:
-            raise UsageError(f"{name} has run format {version}; this radioray reads {FORMAT_VERSION}")
+        if version not in range(1, FORMAT_VERSION + 1):
+            raise UsageError(f"{name} has run format {version}; this radioray reads up to {FORMAT_VERSION}")
         return record
 
     @property
@@ -117,13 +117,23 @@ class Run:
         with ThreadPoolExecutor(stores.CONCURRENT_REQUESTS) as pool:
             each = map if stores.is_local(self.url) else pool.map
             for start in range(0, len(files), FILES_AT_ONCE):
-                yield from each(lambda url: read_parquet(url, columns), files[start : start + FILES_AT_ONCE])
+                yield from each(
+                    lambda url: self._read(name, url, columns), files[start : start + FILES_AT_ONCE]
+                )
 
     def write_table(self, name: str, table: pa.Table) -> None:
         """Add a further table, or replace it, in one step."""
         if name in SWEPT_TABLES:
             raise ValueError(f"only a sweep writes {name}")
         stores.write_atomic(f"{self.url}/{name}/{name}.parquet", parquet_bytes(table), scratch=self.url)
+
+    def _read(self, name: str, url: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """Read one file of a table. Columns that an older format lacks are null."""
+        if name not in SWEPT_TABLES or self.record["format_version"] == FORMAT_VERSION:
+            return read_parquet(url, columns)
+        stored, schema = read_parquet(url), SWEPT_TABLES[name]
+        table = pa.concat_tables([schema.empty_table(), stored], promote_options="default")
+        return table.select(columns or schema.names)
 
     def _files(self, name: str) -> list[str]:
         _ = self.record
@@ -133,7 +143,7 @@ class Run:
     def _rows_of(self, name: str, observation: str) -> pa.Table:
         key = observation_key(stores.redact(stores.absolute(fspath(observation))))
         try:
-            return read_parquet(f"{self.url}/{name}/{key}.parquet")
+            return self._read(name, f"{self.url}/{name}/{key}.parquet")
         except FileNotFoundError:
             if not stores.exists(f"{self.url}/observations/{key}.parquet"):
                 raise UsageError(stores.redact(f"{observation} is not in the run {self.url}")) from None

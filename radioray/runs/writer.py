@@ -193,7 +193,7 @@ def _record(settings: SearchSettings, models: Models) -> dict[str, Any]:
         "radioray_version": __version__,
         "settings": {
             name: stores.redact(value) if name in models else value
-            for name, value in settings.model_dump().items()
+            for name, value in settings.model_dump(mode="json").items()
         },
         "models": {
             role: model and {"kind": model.kind, "sha256": model.sha256} for role, model in models.items()

@@ -54,6 +54,9 @@ def commit(
         searched += sum(result.searched_pixels for result in results)
         packed_flags.append(_packed(pa.concat_tables([result.flags for result in results]), layout))
     signals = _signals(findings, layout, loaded)
+    remarks = {key.decode(): value.decode() for key, value in (signals.schema.metadata or {}).items()}
+    notes = [*layout.notes, *filter(None, [remarks.get("note")])]
+    signals = signals.replace_schema_metadata()
     in_rfi, flagged = np.zeros(len(signals)), 0
     for flags in map(_unpacked, packed_flags):
         flagged += flagged_pixels(flags)
@@ -62,12 +65,13 @@ def commit(
     hits = signals.append_column("rfi_fraction", pa.array(np.minimum(in_rfi, 1)))
     writer.publish(
         source,
-        _row(observation, layout, len(hits), searched, flagged),
+        _row(observation, layout, notes, len(hits), searched, flagged)
+        | {"n_dc_spikes": int(remarks.get("n_dc_spikes", 0))},
         _parquet(HITS, (_named(rows, source) for rows in _in_groups([hits]))),
         _parquet(FLAGS, _flag_rows(map(_unpacked, packed_flags), source, observation)),
     )
     strongest = hits.take(np.argsort(-hits["snr"].to_numpy(), kind="stable")[:STRONGEST_HITS])
-    return Published(len(hits), layout.n_pixels, flagged, layout.notes, _named(strongest, source).to_pylist())
+    return Published(len(hits), layout.n_pixels, flagged, notes, _named(strongest, source).to_pylist())
 
 
 def _packed(flags: pa.Table, layout: Layout) -> pa.Table | bytes:
@@ -114,10 +118,10 @@ def _parquet(schema: pa.Schema, groups: Iterator[pa.Table]) -> bytes | None:
 
 
 def _row(
-    observation: Observation, layout: Layout, n_hits: int, searched: int, flagged: int
+    observation: Observation, layout: Layout, notes: list[str], n_hits: int, searched: int, flagged: int
 ) -> dict[str, Any]:
     return vars(layout.geometry) | {
-        "notes": stores.redact("; ".join(layout.notes)),
+        "notes": stores.redact("; ".join(notes)),
         "n_hits": n_hits,
         "searched_fraction": searched / layout.n_pixels,
         "flagged_fraction": flagged / layout.n_pixels,

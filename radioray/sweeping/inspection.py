@@ -31,7 +31,7 @@ def inspect_inputs(inputs: Iterable[str], settings: SweepSettings) -> Iterator[I
     loaded = LoadedModels.build(settings.search, stored_models(settings.search))
     for url in find_observations(inputs):
         try:
-            with open_observation(url) as observation:
+            with open_observation(url, settings.data_column) as observation:
                 layout = loaded.layout(observation, settings.shard_channels)
                 products = list(observation.products)
                 yield Inspection(stores.redact(url), observation.format, observation.header, products, layout)

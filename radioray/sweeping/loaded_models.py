@@ -36,6 +36,7 @@ def stored_models(settings: SearchSettings) -> dict[str, StoredModel | None]:
 
 @dataclass(frozen=True)
 class LoadedModels:
+    settings: SearchSettings
     detector: models.Detector | None
     flagger: models.Flagger | None
 
@@ -44,6 +45,7 @@ class LoadedModels:
         cls, settings: SearchSettings, stored: dict[str, StoredModel | None], device: str = "cpu"
     ) -> "LoadedModels":
         return cls(
+            settings,
             models.build_detector(settings, stored["detector"], device),
             models.build_flagger(settings, stored["flagger"], device),
         )

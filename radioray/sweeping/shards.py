@@ -48,7 +48,7 @@ class Layout:
         shard_channels: int | None = None,
     ) -> None:
         self._observation, self._flagger = observation, flagger
-        self.is_filterbank = observation.format != "uvh5"
+        self.is_filterbank = not observation.holds_visibilities
         self.geometry = next(iter(observation.products.values()))
         self.n_pixels = sum(Window.whole(geometry).n_pixels for geometry in observation.products.values())
         self._search = detector.tiling(self.geometry) if detector and self.is_filterbank else None

@@ -79,7 +79,8 @@ def _do_part(task_settings: TaskSettings, loaded: LoadedModels, writer: RunWrite
     try:
         with ExitStack() as stack:
             observation = stores.with_retries(
-                lambda: stack.enter_context(open_observation(source.url)), source.url
+                lambda: stack.enter_context(open_observation(source.url, loaded.settings.data_column)),
+                source.url,
             )
             layout = loaded.layout(observation, task_settings.shard_channels)
             sweep = _sweep_whole if part.shard is None else _sweep_shard

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from radioray.synthesis.emitters import Rng, log_uniform
+from radioray.synthesis.draws import log_uniform
+from radioray.synthesis.emitters import Rng
 
 
 def add_hot_pixels(pixels: np.ndarray, sigma: float, rng: Rng) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from radioray.geometry import Geometry
 from radioray.spectrogram import SECONDS_IN_DAY, Spectrogram
+from radioray.synthesis.draws import log_uniform
 from radioray.synthesis.noise import degrees_of_freedom, gbt_geometry, gbt_noise, noise_std
 from radioray.synthesis.signals import Tone, add_tone
 
@@ -105,11 +106,11 @@ def crowded_cadence(seed: int, n_channels: int = 32768, crowd: Mapping[str, int]
 def _random_signal(role: str, geometry: Geometry, rng: np.random.Generator) -> PlantedSignal:
     """Signals that imitate the sky's have its drifts, and like it lie anywhere in the band."""
     imitates = role in (SKY, "faint in OFF", "in one OFF")
-    drift_hz_s = rng.choice([-1, 1]) * _log_uniform(rng, 0.03, 2.0) * (imitates or rng.random() < 0.4)
+    drift_hz_s = rng.choice([-1, 1]) * log_uniform(rng, 0.03, 2.0) * (imitates or rng.random() < 0.4)
     curvature = rng.uniform(-1, 1) * EARTH_CURVATURE_HZ_S2 * (drift_hz_s != 0)
     gathered = not imitates and rng.random() < GATHERED_SHARE + 0.1 * (role == "persistent")
     channel = geometry.n_channels * (rng.uniform(0.06, 0.39) if gathered else rng.uniform(0.06, 0.94))
-    width_hz = _log_uniform(rng, 2, 20) * (rng.random() < 0.25)
+    width_hz = log_uniform(rng, 2, 20) * (rng.random() < 0.25)
     tone = Tone(geometry.frequency_mhz(channel), float(drift_hz_s), width_hz, float(curvature))
     offsets_hz = rng.normal(0, 3 * abs(geometry.foff_hz), len(IS_ON)) * (role == "wandering")
     return PlantedSignal(role, tone, tuple(_random_snrs(role, rng).tolist()), tuple(offsets_hz.tolist()))
@@ -117,10 +118,10 @@ def _random_signal(role: str, geometry: Geometry, rng: np.random.Generator) -> P
 
 def _random_snrs(role: str, rng: np.random.Generator) -> np.ndarray:
     flicker = rng.uniform(0.75, 1.33, len(IS_ON))
-    clear = _log_uniform(rng, 16, 100) * flicker
+    clear = log_uniform(rng, 16, 100) * flicker
     match role:
         case "persistent" | "wandering":
-            return _log_uniform(rng, 6, 1000) * flicker
+            return log_uniform(rng, 6, 1000) * flicker
         case "faint in OFF":
             return np.where(IS_ON, clear, rng.uniform(4, 6.5, len(IS_ON)))
         case "in one OFF":
@@ -128,7 +129,3 @@ def _random_snrs(role: str, rng: np.random.Generator) -> np.ndarray:
         case "passing":
             return clear * (rng.permutation(len(IS_ON)) < rng.integers(1, 3))
     return clear * IS_ON
-
-
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return float(low * (high / low) ** rng.random())

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import setigen
 
+from radioray.synthesis.draws import log_uniform
 from radioray.synthesis.signals import SIDELOBE_CHANNELS, Trace, trace_path
 
 Rng = np.random.Generator
@@ -62,10 +63,6 @@ class Emitter:
         channels = np.rint(self.centres).astype(np.int64)[:, None] + np.arange(-reach, reach + 1)
         power = line(channels, self.centres[:, None]) * ((channels >= 0) & (channels < n_channels))
         return Trace(np.clip(channels, 0, n_channels - 1), power)
-
-
-def log_uniform(rng: Rng, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def plain_tone(rng: Rng, channel: float, n_samples: int, max_slope: float) -> Emitter:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from radioray.synthesis.draws import log_uniform
+
 Shape = tuple[int, int]
 Region = tuple[slice, slice]
 Pattern = tuple[Region, np.ndarray]  # where, and an amplitude of about 1 for each pixel there that is hit
@@ -24,10 +26,6 @@ class Emitters:
     dip_share: float = 0.3
     # Of stations, bursts, blobs, scatter, sweeps and plateaus.
     shares: tuple[float, ...] = (0.29, 0.23, 0.35, 0.06, 0.03, 0.04)
-
-
-def log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def draw_interference(
@@ -54,16 +52,16 @@ def station(shape: Shape, rng: np.random.Generator) -> Pattern:
     if style < 0.3:
         is_on = np.ones(shape[0], bool)
     elif style < 0.75:
-        is_on = np.cos(2 * np.pi * (samples / log_uniform(8, 2000, rng) + rng.random())) > rng.uniform(
+        is_on = np.cos(2 * np.pi * (samples / log_uniform(rng, 8, 2000) + rng.random())) > rng.uniform(
             -0.8, 1
         )
     else:
-        is_on = rng.random(shape[0]) < log_uniform(0.02, 0.4, rng)
+        is_on = rng.random(shape[0]) < log_uniform(rng, 0.02, 0.4)
     pattern = is_on[:, None] * rng.uniform(0.6, 1.2, channels.stop - channels.start)
     if rng.random() < 0.25:
         pattern = pattern * rng.gamma(2, 0.5, pattern.shape)
     if rng.random() < 0.2:
-        pattern = pattern * (1 + rng.uniform(0.3, 0.9) * np.sin(samples * log_uniform(0.05, 2, rng)))[:, None]
+        pattern = pattern * (1 + rng.uniform(0.3, 0.9) * np.sin(samples * log_uniform(rng, 0.05, 2)))[:, None]
     return (slice(None), channels), pattern
 
 
@@ -87,7 +85,7 @@ def blob(shape: Shape, rng: np.random.Generator) -> Pattern:
 
 def scatter(shape: Shape, rng: np.random.Generator) -> Pattern:
     pattern = np.zeros(shape, np.float32)
-    count = 1 + rng.poisson(pattern.size * log_uniform(1e-4, 2e-3, rng))
+    count = 1 + rng.poisson(pattern.size * log_uniform(rng, 1e-4, 2e-3))
     pattern.flat[rng.integers(pattern.size, size=count)] = 1
     return (slice(None), slice(None)), pattern
 
@@ -114,7 +112,7 @@ _DRAWS = (station, burst, blob, scatter, sweep, plateau)
 
 
 def _span(size: int, longest: float, rng: np.random.Generator, shortest: int = 1) -> slice:
-    length = min(int(log_uniform(shortest, max(longest, shortest) + 1, rng)), size)
+    length = min(int(log_uniform(rng, shortest, max(longest, shortest) + 1)), size)
     start = int(rng.integers(size - length + 1))
     return slice(start, start + length)
 
@@ -130,7 +128,7 @@ def _nothing() -> Pattern:
 
 def _level(n_pixels: float, least_sigma: float, rng: np.random.Generator) -> float:
     least = max(min(_LEAST_TOTAL_SNR / max(n_pixels, 1) ** 0.5, _LONE_PIXEL_SIGMA), least_sigma)
-    return least * log_uniform(1, _BRIGHT_RANGE if rng.random() < _BRIGHT_SHARE else _FAINT_RANGE, rng)
+    return least * log_uniform(rng, 1, _BRIGHT_RANGE if rng.random() < _BRIGHT_SHARE else _FAINT_RANGE)
 
 
 def _phases(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

@@ -7,7 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from radioray.synthesis.interference import Emitters, Shape, draw_interference, log_uniform
+from radioray.synthesis.draws import log_uniform
+from radioray.synthesis.interference import Emitters, Shape, draw_interference
 from radioray.synthesis.noise import noise_std
 
 # `pooled` stands for the cells of Hz-wide channels, in which tones leave only a trace.
@@ -23,7 +24,7 @@ _TONE_TRACE_SIGMA = 0.7
 
 def draw_scene(style: Style, shape: Shape, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The pixels, float32 or for `visibility` complex64, and their true mask."""
-    count = 8 * (shape[0] * shape[1] / _PIXELS_PER_EMITTER) ** 0.42 * log_uniform(0.3, 2, rng)
+    count = 8 * (shape[0] * shape[1] / _PIXELS_PER_EMITTER) ** 0.42 * log_uniform(rng, 0.3, 2)
     count *= rng.random() > _CLEAN_SHARE
     if style == "pooled":
         pixels, added = _cells(shape, count, rng)
@@ -39,14 +40,14 @@ def draw_scene(style: Style, shape: Shape, rng: np.random.Generator) -> tuple[np
 
 
 def _powers(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    dof = rng.choice([2, 2, 4, 8]) if rng.random() < 0.25 else log_uniform(8, 1e7, rng)
+    dof = rng.choice([2, 2, 4, 8]) if rng.random() < 0.25 else log_uniform(rng, 8, 1e7)
     noise, sigma = _radiometer(shape, dof, rng)
     if rng.random() < 0.35:
         return _digitised((noise - 1) / sigma, count, rng)
     gain, noisiness = _gain_jitter(shape, sigma, rng)
     emitters = Emitters(count, dip_share=0.35 * (sigma < 0.2))
     added = draw_interference(shape, emitters, False, rng) * (noisiness + _TAIL_ALLOWANCE * sigma)
-    sky = np.exp(_smooth(shape, rng) * min(sigma * log_uniform(0.03, 30, rng), 0.3))
+    sky = np.exp(_smooth(shape, rng) * min(sigma * log_uniform(rng, 0.03, 30), 0.3))
     power = np.maximum(sigma * added, -0.99) * noise ** rng.integers(2)
     pixels = (noise + power) * sky * gain
     return pixels - 1 if rng.random() < _FLATTENED_SHARE else pixels * _bandpass(shape[1], sigma, rng), added
@@ -56,20 +57,20 @@ def _noiseless(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np
     """As in a model of the sky, or where the noise is far below one step of the samples."""
     added = draw_interference(shape, Emitters(count, least_sigma=10, dip_share=0), False, rng)
     if rng.random() < 0.5:
-        return np.rint(log_uniform(1, 200, rng) + added), added
+        return np.rint(log_uniform(rng, 1, 200) + added), added
     return np.exp(_smooth(shape, rng) * rng.choice([0, 0.01, 0.3])) * (1.1 + added / 30), added
 
 
 def _digitised(noise: np.ndarray, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """As a pulsar backend stores it: each channel about a fixed level, in 1 to 8 bits, and clipped."""
     bits, (n_samples, n_channels) = rng.choice([1, 1, 2, 4, 8, 8, 8, 8]), noise.shape
-    fine = log_uniform(0.12, 30, rng) if rng.random() < 0.65 else 21
+    fine = log_uniform(rng, 0.12, 30) if rng.random() < 0.65 else 21
     steps_per_sigma = {1: 1.0, 2: 1.0, 4: 2.5, 8: fine}[bits]
     added = draw_interference(noise.shape, Emitters(count * min(bits / 2, 1), dip_share=0.2), False, rng)
     added /= min(steps_per_sigma, 1)  # less than a step would leave no trace
-    z = noise + added + _smooth(noise.shape, rng) * log_uniform(0.01, 0.3, rng)
-    z += rng.normal(size=(n_samples, 1)) * log_uniform(0.01, 0.2, rng)
-    z += rng.normal(size=n_channels) * log_uniform(0.01, 0.3, rng)
+    z = noise + added + _smooth(noise.shape, rng) * log_uniform(rng, 0.01, 0.3)
+    z += rng.normal(size=(n_samples, 1)) * log_uniform(rng, 0.01, 0.2)
+    z += rng.normal(size=n_channels) * log_uniform(rng, 0.01, 0.3)
     if bits > 2 and rng.random() < 0.7:
         # The backend measures each channel's mean and deviation with its interference in them.
         varying = added.std(axis=0) > 0.8
@@ -82,7 +83,7 @@ def _digitised(noise: np.ndarray, count: float, rng: np.random.Generator) -> tup
 
 def _visibilities(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     noise = rng.standard_normal((shape[0], 2 * shape[1]), np.float32).view(np.complex64) * 0.5**0.5
-    brightness = log_uniform(0.1, 300, rng)
+    brightness = log_uniform(rng, 0.1, 300)
     sky, sigma = _fringes(shape, brightness, rng), 1 / max(brightness, 3)
     gain, noisiness = _gain_jitter(shape, sigma, rng)
     if brightness > 5 and rng.random() < 0.4:
@@ -91,28 +92,28 @@ def _visibilities(shape: Shape, count: float, rng: np.random.Generator) -> tuple
         added = np.maximum(change / np.abs(sky), -1) * sky
     else:
         added = draw_interference(shape, Emitters(count), True, rng) * noisiness
-    delay = np.exp(2j * np.pi * (rng.random() + log_uniform(1e-4, 0.1, rng) * np.arange(shape[1])))
+    delay = np.exp(2j * np.pi * (rng.random() + log_uniform(rng, 1e-4, 0.1) * np.arange(shape[1])))
     return (sky * gain + noise + added) * (_bandpass(shape[1], sigma, rng) * delay), added
 
 
 def _fringes(shape: Shape, brightness: float, rng: np.random.Generator) -> np.ndarray:
-    structure = (_smooth(shape, rng) + 1j * _smooth(shape, rng)) * min(log_uniform(2, 40, rng), brightness)
-    turns = log_uniform(1e-4, 0.05, rng) / max(brightness / 10, 1) * rng.choice([-1, 1])
+    structure = (_smooth(shape, rng) + 1j * _smooth(shape, rng)) * min(log_uniform(rng, 2, 40), brightness)
+    turns = log_uniform(rng, 1e-4, 0.05) / max(brightness / 10, 1) * rng.choice([-1, 1])
     return (brightness + structure) * np.exp(2j * np.pi * turns * np.arange(shape[0]))[:, None]
 
 
 def _cells(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    noise, sigma = _radiometer(shape, log_uniform(3e2, 1e6, rng), rng)
-    tones = rng.poisson(log_uniform(0.01, 3, rng), shape[1])
+    noise, sigma = _radiometer(shape, log_uniform(rng, 3e2, 1e6), rng)
+    tones = rng.poisson(log_uniform(rng, 0.01, 3), shape[1])
     noise += sigma * _TONE_TRACE_SIGMA * tones * rng.uniform(0.5, 1, shape)
     gain, noisiness = _gain_jitter(shape, sigma, rng, whole_band=True)
     emitters = Emitters(count, _POOLED_LEAST_SIGMA, dip_share=0, shares=(0.15, 0.2, 0.2, 0.03, 0.02, 0.4))
     added = draw_interference(shape, emitters, False, rng) * noisiness
-    band = np.exp(_smooth((1, shape[1]), rng, shortest=300) * log_uniform(1e-3, 0.1, rng))
+    band = np.exp(_smooth((1, shape[1]), rng, shortest=300) * log_uniform(rng, 1e-3, 0.1))
     if rng.random() < 0.8:
         band = band * _scallops(shape[1], int(2 ** rng.integers(3, 12)), rng, has_spikes=False)
     if rng.random() < 0.04:
-        band[:, rng.integers(shape[1]) :] *= log_uniform(0.5, 2, rng)
+        band[:, rng.integers(shape[1]) :] *= log_uniform(rng, 0.5, 2)
     # Where the band is steep, a tone also changes which of a cell's slices lie in the middle.
     band = band + np.abs(band - np.roll(band, 1)) * np.minimum(tones, 3) / 12
     # Interference that is itself noise raises the variance with the power.
@@ -129,7 +130,7 @@ def _radiometer(shape: Shape, dof: float, rng: np.random.Generator) -> tuple[np.
 
 def _smooth(shape: Shape, rng: np.random.Generator, shortest: float = 25) -> np.ndarray:
     """A random field of about unit variance that varies over `shortest` pixels or many more."""
-    times, channels = (_waves(size, log_uniform(shortest, 40 * shortest, rng), rng) for size in shape)
+    times, channels = (_waves(size, log_uniform(rng, shortest, 40 * shortest), rng) for size in shape)
     return times @ rng.standard_normal((times.shape[1],) * 2, np.float32) @ channels.T
 
 
@@ -146,28 +147,28 @@ def _gain_jitter(
         return np.ones(1, np.float32), 1.0
     jitter = rng.standard_normal((shape[0], 1), np.float32)
     if not whole_band and rng.random() < 0.4:
-        waves = _waves(shape[1], log_uniform(20, 200, rng), rng)
+        waves = _waves(shape[1], log_uniform(rng, 20, 200), rng)
         jitter = rng.standard_normal((shape[0], waves.shape[1]), np.float32) @ waves.T
-    strength = min(sigma * log_uniform(0.03, 5, rng), 0.2)
+    strength = min(sigma * log_uniform(rng, 0.03, 5), 0.2)
     return np.exp(jitter * strength), 1 + 3 * strength / sigma
 
 
 def _bandpass(n_channels: int, sigma: float, rng: np.random.Generator) -> np.ndarray:
     channels = np.arange(n_channels)
-    band = np.exp(_smooth((1, n_channels), rng, shortest=15)[0] * log_uniform(0.01, 1, rng))
+    band = np.exp(_smooth((1, n_channels), rng, shortest=15)[0] * log_uniform(rng, 0.01, 1))
     if rng.random() < 0.3:  # standing waves
-        band *= 1 + log_uniform(1e-3, 0.2, rng) * np.sin(
-            channels * 2 * np.pi / log_uniform(6, 200, rng) + rng.uniform(0, 7)
+        band *= 1 + log_uniform(rng, 1e-3, 0.2) * np.sin(
+            channels * 2 * np.pi / log_uniform(rng, 6, 200) + rng.uniform(0, 7)
         )
     if rng.random() < 0.3:  # each channel's own gain
-        band *= np.exp(rng.normal(size=n_channels) * min(sigma * log_uniform(0.02, 10, rng), 0.2))
+        band *= np.exp(rng.normal(size=n_channels) * min(sigma * log_uniform(rng, 0.02, 10), 0.2))
     if rng.random() < 0.25:
         band *= _scallops(n_channels, int(rng.choice([8, 8, 8, 16, 32, 64, 128, 256, 1024])), rng)
     if rng.random() < 0.3:  # the band's edges
-        edge = max(n_channels * log_uniform(0.01, 0.15, rng), 2)
+        edge = max(n_channels * log_uniform(rng, 0.01, 0.15), 2)
         band *= 1e-2 + 1 - np.exp(-((np.minimum(channels, channels[::-1]) / edge) ** rng.uniform(1.5, 6)))
     if rng.random() < 0.1:  # bands spliced together
-        band[rng.integers(n_channels) :] *= log_uniform(0.5, 2, rng)
+        band[rng.integers(n_channels) :] *= log_uniform(rng, 0.5, 2)
     return band.astype(np.float32)
 
 
@@ -176,19 +177,19 @@ def _scallops(n_channels: int, period: int, rng: np.random.Generator, has_spikes
     channels = np.arange(n_channels) + rng.integers(period) * (rng.random() < 0.5)
     from_edge = 0.5 - np.abs((channels + rng.choice([0, 0.5])) % period / period - 0.5)
     gain = 1 - rng.uniform(0.2, 0.9) * np.exp(
-        -((from_edge / log_uniform(0.015, 0.2, rng)) ** rng.uniform(1, 3))
+        -((from_edge / log_uniform(rng, 0.015, 0.2)) ** rng.uniform(1, 3))
     )
     return gain * (
-        1 + log_uniform(0.01, 20, rng) * (channels % period == period // 2) * (has_spikes and period <= 8)
+        1 + log_uniform(rng, 0.01, 20) * (channels % period == period // 2) * (has_spikes and period <= 8)
     )
 
 
 def _blank(pixels: np.ndarray, rng: np.random.Generator) -> None:
     """Earlier flags: whole channels, whole samples, a band, and single pixels."""
     n_samples, n_channels = pixels.shape
-    pixels[:, rng.random(n_channels) < log_uniform(1e-3, 0.2, rng)] = np.nan
-    pixels[rng.random(n_samples) < log_uniform(1e-3, 0.2, rng)] = np.nan
-    pixels[rng.random(pixels.shape, np.float32) < log_uniform(1e-4, 0.2, rng)] = np.nan
+    pixels[:, rng.random(n_channels) < log_uniform(rng, 1e-3, 0.2)] = np.nan
+    pixels[rng.random(n_samples) < log_uniform(rng, 1e-3, 0.2)] = np.nan
+    pixels[rng.random(pixels.shape, np.float32) < log_uniform(rng, 1e-4, 0.2)] = np.nan
     first = rng.integers(n_channels)
     pixels[
         rng.integers(n_samples) * (rng.random() < 0.5) :, first : first + rng.integers(n_channels // 4 + 1)

@@ -7,7 +7,8 @@ import numpy as np
 
 from radioray.spectrogram import Spectrogram
 from radioray.synthesis import artefacts
-from radioray.synthesis.emitters import FAMILIES, Emitter, Rng, log_uniform, plain_tone
+from radioray.synthesis.draws import log_uniform
+from radioray.synthesis.emitters import FAMILIES, Emitter, Rng, plain_tone
 from radioray.synthesis.noise import GBT_FOFF_HZ, GBT_TSAMP_S, noise_std, radiometer_noise, roll_off
 
 CHANNELS = 2**14

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from radioray.compiled.kernel import inner_kernel, kernel
+from radioray.compiled.kernel import kernel
 from radioray.detection.search.template import line_centres, row_sums
 
 ROWS, COLUMNS = 16, 24
@@ -37,7 +37,7 @@ def cut_stamps(
     return stamps, features
 
 
-@inner_kernel(fastmath=True)
+@kernel(allocates=False, fastmath=True)
 def _cut(
     values: np.ndarray, usable: np.ndarray, centres: np.ndarray, width: float, stamp: np.ndarray
 ) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from radioray.compiled import lanes
-from radioray.compiled.kernel import Single, inner_kernel, kernel
+from radioray.compiled.kernel import Single, kernel
 from radioray.detection.noise.medians import median, quantile, running_median, spread
 
 # A cell is this many channels of one sample: a signal spoils few of them, and shows in their mean.
@@ -132,7 +132,7 @@ def _clipped_moments(cells: np.ndarray, mean: float, sigma: float, skew: float) 
     return np.array([mean + m1 * sigma, np.sqrt(variance) * sigma, skewness, correlation])
 
 
-@inner_kernel(fastmath={"contract"})
+@kernel(allocates=False, fastmath={"contract"})
 def _sum_powers(cells: np.ndarray, centre: Single, inverse: Single, limit: Single, sums: np.ndarray) -> None:
     """For each cell, of its standardized pixels under `limit`: Σ 1, Σ x, Σ x², Σ x³ and Σ x × the last x."""
     length, n_cells = cells.shape

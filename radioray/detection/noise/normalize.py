@@ -10,6 +10,7 @@ from radioray.detection.noise.bursts import level_bursts
 from radioray.detection.noise.crowding import relieve_crowding
 from radioray.detection.noise.medians import median, running_median, spread
 from radioray.detection.noise.moments import measure_noise
+from radioray.power import are_counts
 
 # Channels each way over which the bandpass is smooth: twice the widest signal that is searched for.
 BANDPASS_REACH = 512
@@ -47,16 +48,17 @@ def log_level(level: np.ndarray, sigma: np.ndarray) -> np.ndarray:
 
 def normalize(pixels: np.ndarray, reach: int = BANDPASS_REACH) -> Normalized:
     """Take out each sample's gain, the bandpass and broadband bursts, and divide by the local noise."""
-    return Normalized(*_normalize(np.ascontiguousarray(pixels, np.float32), reach))
+    pixels = np.ascontiguousarray(pixels, np.float32)
+    survey = pixels[:, :: pixels.shape[1] // 128 | 1].copy()
+    return Normalized(*_normalize(pixels, reach, *_blank_and_is_power(survey, are_counts(survey))))
 
 
 @kernel
 def _normalize(
-    pixels: np.ndarray, reach: int
+    pixels: np.ndarray, reach: int, missing: float, is_power: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float, float]:
     n_channels = pixels.shape[1]
-    survey = pixels[:, :: n_channels // 128 | 1].copy()
-    blank, is_power = _blank_and_is_power(survey)
+    blank: Single = np.float32(missing)
     gains = _gains(pixels, blank, is_power)
     spectrum = _spectrum(pixels, gains, blank)
     # The noise of a power grows with it (the radiometer equation), so it follows the finest bandpass.
@@ -79,11 +81,10 @@ def _normalize(
 
 
 @kernel
-def _blank_and_is_power(survey: np.ndarray) -> tuple[Single, bool]:
+def _blank_and_is_power(survey: np.ndarray, counts: bool) -> tuple[Single, bool]:
     """The value of a missing pixel (0, unless the data are counts), and whether the data are powers."""
-    counts, negative = True, 0
+    negative = 0
     for value in survey.ravel():
-        counts &= not (value != np.floor(value) or 2**16 < abs(value) < np.inf) or value != value
         negative += -np.inf < value < 0
     # Counts of a few bits have an arbitrary zero, so their noise is not in proportion to them.
     is_power = 50 * negative < survey.size and not (counts and np.nanmax(survey) < 16)

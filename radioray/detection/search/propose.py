@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from radioray.compiled import lanes
-from radioray.compiled.kernel import Single, inner_kernel, kernel
+from radioray.compiled.kernel import Single, kernel
 from radioray.compiled.lanes import INTEGERS as LANES
 from radioray.compiled.lanes import Lanes
 from radioray.detection.search import taylor
@@ -161,7 +161,7 @@ def _cell_value(left: Single, middle: Single, right: Single, units: Single, most
     return np.int16(value if value > -most else -most)
 
 
-@inner_kernel
+@kernel(allocates=False)
 def _load(row: np.ndarray, start: int, target: np.ndarray, units: Single, most: Single) -> None:
     """Smoothed, compressed and rounded cells from `start` on; the row is 0 beyond its ends."""
     n, zero = len(row), np.float32(0)
@@ -178,13 +178,13 @@ def _load(row: np.ndarray, start: int, target: np.ndarray, units: Single, most: 
             target[at - start] = _cell_value(left, row[at], right, units, most)
 
 
-@inner_kernel
+@kernel(allocates=False)
 def _sum_at(buffer: np.ndarray, a: int, b: int, c: int, d: int, column: int) -> Lanes:
     first = lanes.load(buffer, a + column) + lanes.load(buffer, b + column)
     return first + (lanes.load(buffer, c + column) + lanes.load(buffer, d + column))
 
 
-@inner_kernel
+@kernel(allocates=False)
 def _sum_parts(buffer: np.ndarray, steps: np.ndarray, n: int) -> None:
     for i in range(len(steps)):
         a, b, c, d, target = steps[i, 0], steps[i, 1], steps[i, 2], steps[i, 3], steps[i, 4]
@@ -192,7 +192,7 @@ def _sum_parts(buffer: np.ndarray, steps: np.ndarray, n: int) -> None:
             lanes.store(buffer, target + column, _sum_at(buffer, a, b, c, d, column))
 
 
-@inner_kernel
+@kernel(allocates=False)
 def _sum_paths(buffer: np.ndarray, steps: np.ndarray, n: int, best: np.ndarray) -> int:
     """Fill `best` with the largest sum of the paths through each column; none exceeds the result."""
     top = lowest = lanes.zeros(best) - _INT16_MAX
@@ -208,7 +208,7 @@ def _sum_paths(buffer: np.ndarray, steps: np.ndarray, n: int, best: np.ndarray) 
     return lanes.largest(top)
 
 
-@inner_kernel
+@kernel(allocates=False)
 def _shift_with_sum(buffer: np.ndarray, steps: np.ndarray, column: int, wanted: int) -> int:
     for i in range(len(steps)):
         total = 0

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from radioray.compiled import lanes
-from radioray.compiled.kernel import Single, inner_kernel, kernel
+from radioray.compiled.kernel import Single, kernel
 from radioray.compiled.lanes import Lanes
 
 # The bell falls to 0 at this many FWHM from its centre.
@@ -43,7 +43,7 @@ def half_extent(fwhm: float, smear: float) -> float:
     return BELL_REACH * fwhm + smear / 2
 
 
-@inner_kernel(fastmath=True)
+@kernel(allocates=False, fastmath=True)
 def fill_row_sums(
     values: np.ndarray, usable: np.ndarray, centres: np.ndarray, fwhm: float, smear: float, sums: np.ndarray
 ) -> None:

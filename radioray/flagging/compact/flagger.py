@@ -31,10 +31,11 @@ _SURE_LOGIT = 30.0  # its score rounds to 1
 
 
 class CompactFlagger:
-    def __init__(self, model: StoredModel, device: str = "cpu") -> None:
+    def __init__(self, model: StoredModel, device: str = "cpu", threshold: float | None = None) -> None:
         self.network = Network.load(model)
         self._device = device
-        self._threshold_logit = math.log(self.network.threshold / (1 - self.network.threshold))
+        threshold = threshold or self.network.threshold
+        self._threshold_logit = math.log(threshold / (1 - threshold))
 
     def tiling(self, geometry: Geometry) -> Tiling:
         pool = pool_channels(geometry.foff_hz)

@@ -5,6 +5,7 @@
 
 import numpy as np
 
+from radioray.compiled.kernel import KEEP_NAN, kernel
 from radioray.compiled.lanes import WIDE, floor, load_wide, store
 from radioray.flagging.compact.features import (
     CLIP_SIGMA,
@@ -15,7 +16,7 @@ from radioray.flagging.compact.features import (
     TileFeatures,
 )
 from radioray.flagging.compact.network import FAN_IN, LEADS, Readout, ReservoirWeights
-from radioray.flagging.compact.robust import block_middle, copy, inner_kernel, kernel, running_middle
+from radioray.flagging.compact.robust import block_middle, copy, running_middle
 
 __all__ = ["block_middle", "running_middle"]
 
@@ -69,7 +70,7 @@ def _synapses(reservoir: ReservoirWeights) -> tuple[np.ndarray, np.ndarray]:
     return np.vstack(sources).T.copy(), np.vstack(weights).T.copy()
 
 
-@kernel
+@kernel(fastmath=KEEP_NAN)
 def less_background(planes: np.ndarray, level: np.ndarray, grid: Grid) -> np.ndarray:
     residuals = np.empty_like(planes)
     for plane in range(len(planes)):
@@ -82,7 +83,7 @@ def less_background(planes: np.ndarray, level: np.ndarray, grid: Grid) -> np.nda
     return residuals
 
 
-@kernel
+@kernel(fastmath=KEEP_NAN)
 def clipped_means(transient: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's mean clipped residuals and excess power, [plane + 1, time]; each channel's power."""
     n_planes, n_samples, n_channels = transient.shape
@@ -102,7 +103,7 @@ def clipped_means(transient: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray,
     return means, channel_power
 
 
-@kernel
+@kernel(fastmath=KEEP_NAN)
 def _run(
     scene: TileFeatures,
     reservoir: ReservoirWeights,
@@ -147,12 +148,12 @@ def _run(
     return result[:, :n_channels], recorded
 
 
-@kernel
+@kernel(fastmath=KEEP_NAN)
 def _columns(n_columns: int, n_rows: int) -> np.ndarray:
     return _aligned_zeros(n_columns * n_rows, WIDE).reshape(n_columns, n_rows, WIDE)
 
 
-@kernel
+@kernel(fastmath=KEEP_NAN)
 def _in_lanes(values: np.ndarray) -> np.ndarray:
     rows = _aligned_zeros(len(values), WIDE)
     for index in range(len(values)):
@@ -160,7 +161,7 @@ def _in_lanes(values: np.ndarray) -> np.ndarray:
     return rows
 
 
-@kernel
+@kernel(fastmath=KEEP_NAN)
 def _aligned_zeros(n_rows: int, stride: int) -> np.ndarray:
     """Starting on a cache line: a vector that straddles two takes twice as long to load."""
     store = np.zeros(n_rows * stride + 16, np.float32)
@@ -168,7 +169,7 @@ def _aligned_zeros(n_rows: int, stride: int) -> np.ndarray:
     return store[first : first + n_rows * stride].reshape(n_rows, stride)
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _pixel_features(scene: TileFeatures, row: int, work: np.ndarray, out: np.ndarray) -> None:
     """The `PIXEL_FEATURES` of one sample. The rows of `work` stay zero beyond the band."""
     n_channels = scene.transient.shape[2]
@@ -187,7 +188,7 @@ def _pixel_features(scene: TileFeatures, row: int, work: np.ndarray, out: np.nda
     _fill(out[13, :n_channels], scene.rows[1, row])
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _transient_features(
     scene: TileFeatures,
     row: int,
@@ -205,7 +206,7 @@ def _transient_features(
         clipped_x[lane], clipped_y[lane], power[lane] = _clipped(x, y, size, real[lane] * scale[lane])
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _narrow_features(scene: TileFeatures, row: int, out: np.ndarray) -> None:
     real, imaginary, scale = scene.transient[0, row], scene.transient[-1, row], scene.narrow_scale
     before, after, weight = scene.grid.before[row], scene.grid.after[row], scene.grid.weight[row]
@@ -222,7 +223,7 @@ def _narrow_features(scene: TileFeatures, row: int, out: np.ndarray) -> None:
         along[lane] = _squash(_along(x, y, towards_x[lane], towards_y[lane] * second))
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _neighbours(values: np.ndarray, padded: np.ndarray, larger: np.ndarray, smaller: np.ndarray) -> None:
     copy(values, padded[1:])
     below, above = padded, padded[2:]
@@ -231,7 +232,7 @@ def _neighbours(values: np.ndarray, padded: np.ndarray, larger: np.ndarray, smal
         smaller[lane] = above[lane] if below[lane] > above[lane] else below[lane]
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _unshared_feature(scene: TileFeatures, row: int, work: np.ndarray, out: np.ndarray) -> None:
     real, imaginary, scale = scene.transient[0, row], scene.transient[-1, row], scene.transient_scale
     second, around_x, around_y = np.float32(len(scene.transient) - 1), work[10], work[11]
@@ -241,7 +242,7 @@ def _unshared_feature(scene: TileFeatures, row: int, work: np.ndarray, out: np.n
         out[lane] = _squash(np.sqrt(x * x + y * y))
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _coherent_features(work: np.ndarray, n_channels: int, out: np.ndarray) -> None:
     x, y = work[0, _PAD:], work[1, _PAD:]
     x_8, y_8, x_9th, y_9th = work[4, _PAD - 4 :], work[5, _PAD - 4 :], x[4:], y[4:]
@@ -260,7 +261,7 @@ def _coherent_features(work: np.ndarray, n_channels: int, out: np.ndarray) -> No
         far[lane] = _squash(np.sqrt(far_x * far_x + far_y * far_y) * np.float32(1 / 8))
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _power_features(work: np.ndarray, n_channels: int, out: np.ndarray) -> None:
     below, above, power_64, power_65th = (
         work[6, _PAD - 8 :],
@@ -275,7 +276,7 @@ def _power_features(work: np.ndarray, n_channels: int, out: np.ndarray) -> None:
         far[lane] = _squash((power_64[lane] + power_65th[lane]) * np.float32(1 / 12))
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _sums_of_eight(values: np.ndarray, step: int, sums: np.ndarray) -> None:
     a, b, c, d = values, values[step:], values[2 * step :], values[3 * step :]
     e, f, g, h = values[4 * step :], values[5 * step :], values[6 * step :], values[7 * step :]
@@ -283,7 +284,7 @@ def _sums_of_eight(values: np.ndarray, step: int, sums: np.ndarray) -> None:
         sums[lane] = a[lane] + b[lane] + c[lane] + d[lane] + e[lane] + f[lane] + g[lane] + h[lane]
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _step_reservoir(
     reservoir: ReservoirWeights,
     sources: np.ndarray,
@@ -314,7 +315,7 @@ def _step_reservoir(
             store(state, n_neurons * WIDE + at, fired)
 
 
-@kernel
+@kernel(fastmath=KEEP_NAN)
 def _rows_heard(sources: np.ndarray, row: int) -> np.ndarray:
     """`sources`, with each row of `w_in` replaced by the kept row that now holds its feature."""
     heard = sources.copy()
@@ -325,13 +326,13 @@ def _rows_heard(sources: np.ndarray, row: int) -> np.ndarray:
     return heard
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _fill(values: np.ndarray, value: np.float32) -> None:
     for index in range(len(values)):
         values[index] = value
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _context_offsets(
     features: np.ndarray,
     readout: Readout,
@@ -348,7 +349,7 @@ def _context_offsets(
         _layer(readout.w_context, inputs, bias, -np.inf, offsets[column])
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _read_out(
     readout: Readout,
     second_bias: np.ndarray,
@@ -370,13 +371,13 @@ def _read_out(
         store(out, column * WIDE, total)
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _gather(rows: np.ndarray, column: int, out: np.ndarray) -> None:
     for index in range(len(rows)):
         store(out, index * WIDE, load_wide(rows, index * rows.shape[1] + column * WIDE))
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _layer(weights: np.ndarray, inputs: np.ndarray, bias: np.ndarray, least: float, out: np.ndarray) -> None:
     """`out = max(bias + weights @ inputs, least)` for one column, with four units' sums in registers."""
     for unit in range(0, len(weights), 4):
@@ -393,32 +394,32 @@ def _layer(weights: np.ndarray, inputs: np.ndarray, bias: np.ndarray, least: flo
         store(out, at + 3 * WIDE, max(d, least))
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _squash_all(values: np.ndarray) -> None:
     for index in range(len(values)):
         values[index] = _squash(_known(values[index]))
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _between(before: np.float32, after: np.float32, weight: np.float32) -> np.float32:
     """Interpolate; where one end is missing, take the other."""
     before, after = before if before == before else after, after if after == after else before
     return before + weight * (after - before)
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _known(value: np.float32) -> np.float32:
     value = _HUGE if value > _HUGE else value
     value = -_HUGE if value < -_HUGE else value
     return value if value == value else _ZERO
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _squash(value: np.float32) -> np.float32:
     return value * _SQUASH / (_SQUASH + abs(value))
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _clipped(x: np.float32, y: np.float32, size: np.float32, raw: np.float32) -> tuple:
     """A residual cut to `CLIP_SIGMA`, and its power beyond the noise's; 0 where `raw` is NaN."""
     kept = size if size < _CLIP else _CLIP
@@ -426,6 +427,6 @@ def _clipped(x: np.float32, y: np.float32, size: np.float32, raw: np.float32) ->
     return x * share, y * share, kept * kept - _ONE if raw == raw else _ZERO
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _along(x: np.float32, y: np.float32, towards_x: np.float32, towards_y: np.float32) -> np.float32:
     return (x * towards_x + y * towards_y) / (np.sqrt(towards_x * towards_x + towards_y * towards_y) + _VAGUE)

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radioray.flagging.compact.robust import inner_kernel, kernel, middle_of, sorting_network
+from radioray.compiled.kernel import KEEP_NAN, kernel
+from radioray.flagging.compact.robust import middle_of, sorting_network
+from radioray.power import are_counts
 
 # In narrower channels a tone's drift can show within a scan, and such tones are what users look for.
 WIDEST_POOLED_HZ = 1000.0
@@ -50,13 +52,12 @@ def pooled(pixels: np.ndarray, pool: int) -> Cells:
     powers, spreads = np.empty((2, len(pixels), -(-pixels.shape[1] // pool)), np.float32)
     pixels = np.asarray(pixels, np.float32)
     # Sums of a few bits take so few values that their middle would stick to one, and then jump.
-    sampled = pixels[0, :: pixels.shape[1] // SLICES + 1]
-    dither = np.float32((sampled == np.rint(sampled)).mean() > 0.9)
+    dither = np.float32(are_counts(pixels[0, :: pixels.shape[1] // SLICES + 1]))
     is_damaged = _pool(pixels, pool // SLICES, _DITHER * dither, sorting_network(SLICES), powers, spreads)
     return Cells(powers, spreads, is_damaged)
 
 
-@kernel
+@kernel(fastmath=KEEP_NAN)
 def _pool(
     pixels: np.ndarray,
     slice_channels: int,
@@ -80,7 +81,7 @@ def _pool(
     return is_damaged
 
 
-@kernel
+@kernel(fastmath=KEEP_NAN)
 def _sum_slices(
     pixels: np.ndarray, slice_channels: int, dither: np.ndarray, work: np.ndarray, windows: np.ndarray
 ) -> bool:
@@ -103,7 +104,7 @@ def _sum_slices(
     return is_damaged
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _peaks_and_spreads(ordered: np.ndarray, peaks: np.ndarray, spreads: np.ndarray) -> None:
     """Of each cell's sorted slices: how far the highest lies above the median, and about their deviation."""
     median = ordered[_LEAST_SLICES - 1]
@@ -114,7 +115,7 @@ def _peaks_and_spreads(ordered: np.ndarray, peaks: np.ndarray, spreads: np.ndarr
             peaks[lane] = ordered[rank, lane] - median[lane] if ordered[rank, lane] < _INF else peaks[lane]
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _blank_sidelobes(cells: np.ndarray, peaks: np.ndarray, spreads: np.ndarray) -> None:
     """A very bright tone's sidelobes fill whole cells, which then can't speak of interference."""
     for bright in range(len(cells)):
@@ -127,13 +128,13 @@ def _blank_sidelobes(cells: np.ndarray, peaks: np.ndarray, spreads: np.ndarray) 
                     cells[cell] = np.nan
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _add_pairs(values: np.ndarray, sums: np.ndarray) -> None:
     for index in range(len(sums)):
         sums[index] = values[np.uint64(2 * index)] + values[np.uint64(2 * index + 1)]
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def _all_finite(values: np.ndarray) -> bool:
     count = 0
     for index in range(len(values)):
@@ -141,7 +142,7 @@ def _all_finite(values: np.ndarray) -> bool:
     return count == len(values)
 
 
-@kernel
+@kernel(fastmath=KEEP_NAN)
 def _sums_of_finite(pixels: np.ndarray, slice_channels: int) -> np.ndarray:
     """Each slice's sum, with its finite pixels standing for the others; 0 if it has none."""
     sums = np.empty(len(pixels) // slice_channels, np.float32)

@@ -7,6 +7,7 @@ import numpy as np
 from radioray.flagging.compact.features import TileFeatures, describe
 from radioray.flagging.compact.network import Mode
 from radioray.flagging.compact.robust import block_middle
+from radioray.power import are_counts
 
 # Tones in a cell move it by up to its noise, so the noise of cells is taken this many times as high.
 POOLED_NOISE_FACTOR = 3.0
@@ -23,8 +24,7 @@ def prepare(
 ) -> tuple[Mode, TileFeatures]:
     """`pixels` are real or complex [time, channel], or the cells that `pooling` makes."""
     planes = _planes(pixels)
-    sampled = planes[0, :: len(pixels) // 8 + 1]
-    whole_numbers = not (np.abs(sampled - np.rint(sampled)) > 0).any()
+    whole_numbers = are_counts(planes[0, :: len(pixels) // 8 + 1])
     planes = _without_dead_pixels(planes, whole_numbers)
     if is_pooled:
         return "pooled", describe(

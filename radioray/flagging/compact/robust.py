@@ -6,17 +6,11 @@ fewer than `least` values remain. `twin` has the same functions in plain torch.
 
 import functools
 
-import numba
 import numpy as np
 
-Quantiles = tuple[float, float]
+from radioray.compiled.kernel import KEEP_NAN, kernel
 
-# Everything but the assumption that there are no NaN, which here mark missing pixels.
-_FAST_MATH = {"contract", "reassoc", "arcp", "nsz"}
-_OPTIONS: dict = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
-kernel = numba.njit(**_OPTIONS)
-# For kernels that allocate nothing: counting references to every row's view costs as much as a short loop.
-inner_kernel = numba.njit(**_OPTIONS, _nrt=False)
+Quantiles = tuple[float, float]
 
 _LANES = 256  # windows sorted side by side: 32 values of each still fit the first-level cache
 _INF = np.float32(np.inf)
@@ -59,7 +53,7 @@ def sorting_network(size: int) -> np.ndarray:
     return np.array(pairs, np.int64).reshape(-1, 2)
 
 
-@kernel
+@kernel(fastmath=KEEP_NAN)
 def _block_middle(
     values: np.ndarray,
     edges: np.ndarray,
@@ -84,7 +78,7 @@ def _block_middle(
     return means
 
 
-@kernel
+@kernel(fastmath=KEEP_NAN)
 def _running_middle(
     values: np.ndarray,
     slopes: np.ndarray,
@@ -112,7 +106,7 @@ def _running_middle(
     return means
 
 
-@kernel
+@kernel(fastmath=KEEP_NAN)
 def middle_of(
     windows: np.ndarray, network: np.ndarray, low: float, high: float, least: int, means: np.ndarray
 ) -> None:
@@ -145,7 +139,7 @@ def middle_of(
         means[lane] = mean if counts[lane] >= least else np.float32(np.nan)
 
 
-@inner_kernel
+@kernel(allocates=False, fastmath=KEEP_NAN)
 def copy(source: np.ndarray, target: np.ndarray) -> None:
     """Numba's slice assignment checks for overlap and doesn't vectorise."""
     for index in range(len(source)):

@@ -18,7 +18,8 @@ THRESHOLD = 0.5
 
 
 class PaperFlagger:
-    def __init__(self, model: StoredModel, device: str = "cpu") -> None:
+    def __init__(self, model: StoredModel, device: str = "cpu", threshold: float | None = None) -> None:
+        self._threshold = threshold or THRESHOLD
         # Rockpool runs the reservoir on a GPU. Without it, the kernel does on the CPU.
         device = device if importlib.util.find_spec("rockpool") else "cpu"
         self._machine = Machine.from_stored(model, device)
@@ -32,4 +33,4 @@ class PaperFlagger:
         owned = tile.owned.within(tile.read)
         levels = input_levels(pixels)[owned]
         scores = from_patches(self._machine.scores(to_patches(levels)), levels.shape)
-        return mask_to_rectangles((scores > THRESHOLD) & np.isfinite(pixels[owned]), tile.owned, scores)
+        return mask_to_rectangles((scores > self._threshold) & np.isfinite(pixels[owned]), tile.owned, scores)

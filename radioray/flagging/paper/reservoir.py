@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 
+from radioray.compiled.kernel import kernel
 from radioray.flagging.paper.settings import PATCH, MachineSettings
 
 STEP_S = 1e-3
@@ -83,7 +83,7 @@ def kernel_rates(
     return rates
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _run(
     inputs: np.ndarray,
     w_in: np.ndarray,
@@ -117,7 +117,7 @@ def _run(
     rates /= np.float32(steps_per_readout)
 
 
-@numba.njit(cache=True)
+@kernel
 def _read_out(total: np.ndarray, counts: np.ndarray, weights: np.ndarray | None, active: np.ndarray) -> None:
     if weights is None:
         total += counts
@@ -126,7 +126,7 @@ def _read_out(total: np.ndarray, counts: np.ndarray, weights: np.ndarray | None,
     counts[:] = 0
 
 
-@numba.njit(cache=True, inline="always")
+@kernel(inline="always")
 def _differ(first: np.ndarray, second: np.ndarray) -> bool:
     different = False
     for index in range(len(first)):
@@ -134,7 +134,7 @@ def _differ(first: np.ndarray, second: np.ndarray) -> bool:
     return different
 
 
-@numba.njit(cache=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def _add_rows(total: np.ndarray, factors: np.ndarray, weights: np.ndarray, active: np.ndarray) -> None:
     """total += factors @ weights, four rows to a pass over `total`, skipping those whose factor is 0."""
     count = 0
@@ -153,7 +153,7 @@ def _add_rows(total: np.ndarray, factors: np.ndarray, weights: np.ndarray, activ
             total[n] += fa * weights[a, n]
 
 
-@numba.njit(cache=True)
+@kernel
 def _integrate(
     drive: np.ndarray,
     current: np.ndarray,

@@ -1,9 +1,15 @@
 """SIGPROC filterbanks: a header, then samples as (time, IF, channel)."""
 
+import math
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from radioray.formats import limits
-from radioray.formats.sigproc.header import parse_header
+from radioray.formats.filterbank import Filterbank
+from radioray.formats.interface import Format, InputFile
+from radioray.formats.sigproc.header import MAGIC, parse_header
 from radioray.storage.byte_ranges import Source, read_runs
 from radioray.tiling import Window
 
@@ -11,7 +17,6 @@ BITS = (1, 2, 4, 8, 16, 32, 64)
 
 
 class SigprocFile:
-    format = "sigproc"
     chunk_shape = (1, 1)
 
     def __init__(self, source: Source, head: bytes) -> None:
@@ -70,3 +75,21 @@ def _unpack(packed: np.ndarray, bits: int) -> np.ndarray:
     table = raised.view(packed.dtype) >> (8 - bits)
     # Looked up as one integer a byte, which is several times faster than as a row of samples.
     return table.view(f"u{8 // bits}")[:, 0].take(packed.view(np.uint8)).view(packed.dtype)
+
+
+def _open(file: InputFile) -> Filterbank | None:
+    return Filterbank(SigprocFile(file.source, file.head)) if file.head.startswith(MAGIC) else None
+
+
+def _position_deg(header: Mapping[str, Any]) -> tuple[float, float] | None:
+    """Convert from hhmmss.s and ddmmss.s."""
+    angles = limits.angles(header)
+    return angles and (15 * _unpacked_angle(angles[0]), _unpacked_angle(angles[1]))
+
+
+def _unpacked_angle(packed: float) -> float:
+    size = abs(packed)
+    return math.copysign(size // 10_000 + size // 100 % 100 / 60 + size % 100 / 3600, packed)
+
+
+SIGPROC = Format("sigproc", _open, (".fil",), (MAGIC,), position_deg=_position_deg)

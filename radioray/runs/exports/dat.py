@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from radioray.formats.registry import format_named
 from radioray.runs.pixels import geometry_of
 
 RULE = "# " + "-" * 26
@@ -35,8 +36,8 @@ def write_dat(row: Mapping[str, Any], hits: pa.Table, max_drift: float, path: Pa
 
 
 def _comments(row: Mapping[str, Any], max_drift: float) -> str:
-    header, packed = json.loads(row["header"]), row["format"] == "sigproc"
-    ra, dec = (_angle(header.get(key), packed, unit) for key, unit in (("src_raj", "h"), ("src_dej", "d")))
+    ra_deg, dec_deg = format_named(row["format"]).position_deg(json.loads(row["header"])) or (0.0, 0.0)
+    ra, dec = _sexagesimal(ra_deg / 15, "h"), _sexagesimal(dec_deg, "d")
     lines = [
         f"{RULE} o {RULE[2:]}",
         f"# File ID: {_one_line(row['observation'].rpartition('/')[2])} ",
@@ -57,11 +58,6 @@ def _one_line(text: str) -> str:
     return " ".join(text.replace(":", "_").split())
 
 
-def _angle(value: Any, packed: bool, unit: str) -> str:
-    """SIGPROC packs an angle as ddmmss.s, while FBH5 holds plain hours or degrees."""
-    if not isinstance(value, int | float) or abs(value) > 1e7:
-        value = 0.0
-    size = abs(value)
-    seconds = size // 10_000 * 3600 + size // 100 % 100 * 60 + size % 100 if packed else size * 3600
-    minutes, seconds = divmod(round(seconds, 3), 60)
+def _sexagesimal(value: float, unit: str) -> str:
+    minutes, seconds = divmod(round(abs(value) * 3600, 3), 60)
     return f"{'-' * (value < 0)}{minutes // 60:.0f}{unit}{minutes % 60:02.0f}m{seconds:06.3f}s"

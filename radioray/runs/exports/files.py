@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from radioray.errors import InputError, UsageError
-from radioray.formats.reader import EXTENSIONS
+from radioray.formats.registry import extensions, format_named
 from radioray.runs.exports.csv import write_csv
 from radioray.runs.exports.dat import write_dat
 from radioray.runs.exports.uvflag import require_pyuvdata, write_uvflag
@@ -73,7 +73,12 @@ def _dat_files(run: Run, skipped: list[str]) -> Writers:
 
 def _uvflag_files(run: Run, skipped: list[str]) -> Writers:
     flagged = run.settings.flagger != "none"
-    rows = _chosen(run, lambda row: flagged and row["format"] == "uvh5", "flagged as UVH5", skipped)
+    rows = _chosen(
+        run,
+        lambda row: flagged and bool(format_named(row["format"]).pyuvdata_type),
+        "flagged as UVH5",
+        skipped,
+    )
     require_pyuvdata()
 
     def write(row: Row, path: Path) -> None:
@@ -100,7 +105,7 @@ def _named(rows: list[Row]) -> dict[str, Row]:
         posixpath.normpath("/" + row["observation"].replace("://", "/").partition("?")[0].lstrip("/"))
         for row in rows
     ]
-    stems = [path.rpartition(".")[0] if path.lower().endswith(EXTENSIONS) else path for path in paths]
+    stems = [path.rpartition(".")[0] if path.lower().endswith(extensions()) else path for path in paths]
     common = posixpath.commonpath([posixpath.dirname(path) for path in paths])
     names = [posixpath.basename(stem) for stem in stems]
     in_folders, in_full = ([posixpath.relpath(name, common) for name in full] for full in (stems, paths))

@@ -12,6 +12,7 @@ import pyarrow as pa
 from radioray import __version__
 from radioray.errors import UsageError
 from radioray.formats.reader import input_errors
+from radioray.formats.registry import format_named
 from radioray.formats.uvh5 import product_name, rows_of_baselines
 from radioray.runs.pixels import geometry_of, open_swept, paint_flags
 from radioray.storage import stores
@@ -39,7 +40,9 @@ def write_uvflag(row: Mapping[str, Any], flags: pa.Table, path: Path) -> None:
         store, local = stores.locate(url)
         if not stores.is_local(url):
             store.get_file(local, local := f"{path}.uvh5")
-        layout = UVData.from_file(local, file_type="uvh5", read_data=False, run_check=False)
+        layout = UVData.from_file(
+            local, file_type=format_named(row["format"]).pyuvdata_type, read_data=False, run_check=False
+        )
         uvflag = UVFlag(layout, mode="flag", history=f"Flagged by radioray {__version__}. ", run_check=False)
         _fill(uvflag, flags)
         uvflag.write(str(path))

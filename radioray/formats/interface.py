@@ -1,0 +1,96 @@
+"""What a format must offer, whether it is one of radioray's or a plug-in."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from radioray.formats.hdf5.file import Hdf5File, is_hdf5
+from radioray.geometry import Geometry
+from radioray.storage.byte_ranges import Source, open_source, read_range
+from radioray.tiling import Window
+
+# Every format can be told from this much of the start of a file.
+HEAD_BYTES = 1 << 16
+
+
+class Reader(ABC):
+    """An open file. A subclass sets `products` and defines `read`; the rest have defaults.
+
+    `products` gives each product's geometry: one named "" for spectra, or one for each baseline and
+    polarization. `header` holds what JSON can. `notes` says what was odd. `chunk_shape` is the
+    (samples, channels) that are stored together.
+    """
+
+    products: Mapping[str, Geometry]
+    header: Mapping[str, Any] = {}
+    notes: Sequence[str] = ()
+    chunk_shape: tuple[int, int] = (1, 1)
+
+    @cached_property
+    def batches(self) -> list[list[str]]:
+        """Group the products that are decoded together. Each group of visibilities is a shard."""
+        return [list(self.products)]
+
+    @abstractmethod
+    def read(self, window: Window, product: str) -> np.ndarray:
+        """Return a new [time, channel] array: float32 power, or complex64 with NaN where flagged before."""
+
+    def read_with_flags(self, window: Window, product: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the pixels as stored, flagged or not, and the file's own flags."""
+        pixels = self.read(window, product)
+        return pixels, np.zeros(pixels.shape, bool)
+
+
+class InputFile:
+    """An input whose format is not known yet. Its parts are opened on first use, and closed with `opened`.
+
+    `data_column` is the user's choice, for formats that hold several columns of pixels.
+    """
+
+    def __init__(self, url: str, opened: ExitStack, data_column: str | None = None) -> None:
+        self.url, self.opened, self.data_column = url, opened, data_column
+
+    @cached_property
+    def source(self) -> Source:
+        """Open the file's bytes, on whatever store."""
+        return self.opened.enter_context(closing(open_source(self.url)))
+
+    @cached_property
+    def head(self) -> bytes:
+        """Read the start of the file."""
+        return self.read(0, HEAD_BYTES)
+
+    @cached_property
+    def hdf5(self) -> Hdf5File | None:
+        """Open the file as HDF5, if it is that."""
+        if not is_hdf5(self.head):
+            return None
+        return self.opened.enter_context(closing(Hdf5File(self.source, self.head)))
+
+    def read(self, start: int, stop: int) -> bytes:
+        """Read a range of bytes, or as much of it as lies inside the file."""
+        return read_range(self.source, start, stop)
+
+
+@dataclass(frozen=True)
+class Format:
+    """All that the rest of radioray knows of a format.
+
+    `open` returns None for a file of another format, and raises for a broken one of its own. In a folder,
+    a file is an input if it has one of the `extensions` or begins with one of the `signatures`. Visibilities
+    are flagged and not searched. `position_deg` finds right ascension and declination in a header.
+    `pyuvdata_type` is pyuvdata's name for the format, if its flags can be exported as UVFlag.
+    """
+
+    name: str
+    open: Callable[[InputFile], Reader | None]
+    extensions: tuple[str, ...] = ()
+    signatures: tuple[bytes, ...] = ()
+    holds_visibilities: bool = False
+    position_deg: Callable[[Mapping[str, Any]], tuple[float, float] | None] = lambda header: None
+    pyuvdata_type: str = ""
