@@ -9,6 +9,12 @@ import numpy as np
 FLOAT32_LEVELS = (1e-25, 1e25)
 # No digitiser counts higher. Larger float32 powers can be whole just for want of digits.
 LARGEST_COUNT = 2**16
+# Pixels are compared with the mean of this many neighbours, which takes out the bandpass.
+NEIGHBOURS = 32
+# The skew of the noise counts as evidence from this many standard errors. Pixels this far out are not noise.
+SIGNIFICANT = 4
+# XX and YY stand equally far above their noise, whatever their gains, to within this share.
+SAME_WITHIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -20,8 +26,8 @@ class PowerRule:
 
     @classmethod
     def from_sample(cls, sample: np.ndarray) -> "PowerRule":
-        """`sample` is [IF, pixel], with neighbouring channels side by side."""
-        sample = sample[:2, usable(sample)].astype(np.float64)
+        """Choose the rule from a `sample` of [IF, pixel], with neighbouring channels side by side."""
+        sample = sample[:, usable(sample)].astype(np.float64)
         if sample.shape[1] < 2:
             return cls()
         level = float(np.median(np.abs(sample[0])))
@@ -29,10 +35,10 @@ class PowerRule:
             level = float(np.abs(sample[0]).max())
         fits = FLOAT32_LEVELS[0] < level < FLOAT32_LEVELS[1] or level == 0
         scale = 1.0 if fits else math.ldexp(1.0, min(-math.frexp(level)[1], 1000))
-        return cls(2 if len(sample) == 2 and _is_second_power(sample * scale) else 1, scale)
+        return cls(2 if len(sample) > 1 and _is_second_power(sample * scale) else 1, scale)
 
     def apply(self, samples: np.ndarray) -> np.ndarray:
-        """[time, channel]; a view of `samples` where they are already that."""
+        """Return the power as [time, channel]; a view of `samples` where they are already that."""
         with np.errstate(all="ignore"):
             if self.scale != 1:
                 samples = samples[:, : self.n_ifs].astype(np.float64) * self.scale
@@ -48,20 +54,48 @@ def are_counts(sample: np.ndarray) -> bool:
 
 
 def usable(sample: np.ndarray) -> np.ndarray:
-    """Which pixels of [IF, pixel] are neither missing nor blanked."""
+    """Tell which pixels of [IF, pixel] are neither missing nor blanked."""
     return np.isfinite(sample[:2]).all(axis=0) & sample[:2].any(axis=0)
 
 
 def _is_second_power(sample: np.ndarray) -> bool:
-    """Tells YY from Stokes Q: YY stands as far above its noise as XX does, whatever its gain."""
-    first, second = (_level_over_noise(values) for values in sample)
-    if first < 0.25:  # With the levels taken out there is no telling; polarizations are the usual case.
+    """Tell YY from Stokes Q, which lies at zero, or at the offset that stands for zero in unsigned data."""
+    sample = np.nan_to_num(sample, nan=0, posinf=0, neginf=0)
+    levels, noises = np.array([_level_and_noise(values) for values in sample]).T
+    first, second = np.divide(levels, noises, out=np.zeros(len(levels)), where=noises > 0)[:2]
+    has_level = first >= 0.25
+    if has_level and second <= first / 2:
+        return False
+    zero = _stored_zero(sample, levels) if has_level else levels[1]
+    if abs(levels[1] - zero) > max(noises[1], abs(levels[0] - zero) / 4):
         return True
-    return second > first / 2
+    if abs(evidence := _skew_of_a_power(sample[0], sample[1])) > SIGNIFICANT:
+        return evidence > 0
+    # Where the two can't be told apart, polarizations are the usual case.
+    is_level_alike = abs(levels[1] - levels[0]) <= noises[1] / 2
+    return not has_level or is_level_alike or math.isclose(first, second, rel_tol=SAME_WITHIN)
 
 
-def _level_over_noise(values: np.ndarray) -> float:
-    # A trimmed mean, since the median step of 1- and 2-bit data can be zero.
-    steps = np.sort(np.abs(np.diff(values)))
-    noise = steps[: math.ceil(0.9 * len(steps))].mean()
-    return float(np.median(values) / noise) if noise > 0 else 0.0
+def _stored_zero(sample: np.ndarray, levels: np.ndarray) -> float:
+    """Return the value that stands for zero: the level of the last two of four IFs, or half of full scale."""
+    if len(sample) == 4:
+        return float(levels[2:].mean())
+    return 2.0 ** (math.frexp(sample[1].max())[1] - 1) if are_counts(sample) else 0.0
+
+
+def _skew_of_a_power(first: np.ndarray, second: np.ndarray) -> float:
+    """Weigh YY against Q, in standard errors: YY strays far when it is itself high, and Q when I is."""
+    groups = len(first) // NEIGHBOURS
+    pairs = np.stack([first, second])[:, : groups * NEIGHBOURS].reshape(2, groups, NEIGHBOURS)
+    pairs = pairs[:, pairs.std(axis=2).all(axis=0)]
+    scores = ((pairs - pairs.mean(axis=2, keepdims=True)) / pairs.std(axis=2, keepdims=True)).reshape(2, -1)
+    first, second = scores[:, (np.abs(scores) < SIGNIFICANT).all(axis=0)]
+    terms = (second**2 - 1) * (second - first)
+    return float(terms.sum() / np.linalg.norm(terms)) if terms.any() else 0.0
+
+
+def _level_and_noise(values: np.ndarray) -> tuple[float, float]:
+    """Measure both by trimmed means, since the medians of 1- and 2-bit data say little."""
+    ordered, steps = np.sort(values), np.sort(np.abs(np.diff(values)))
+    trimmed = len(values) // 4
+    return ordered[trimmed : len(values) - trimmed].mean(), steps[: math.ceil(0.9 * len(steps))].mean()

@@ -1,7 +1,7 @@
 """Pixels with their axes: the one data type that users pass in and get back."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,9 @@ class Spectrogram:
     start_mjd: float = 0.0
     source_name: str = ""
     nfpc: int | None = None
+    scan_starts: tuple[int, ...] = ()
+    window_starts: tuple[int, ...] = ()
+    channels_mhz: tuple[float, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if np.ndim(self.data) != 2 or np.size(self.data) == 0:
@@ -39,27 +42,34 @@ class Spectrogram:
 
     @property
     def geometry(self) -> Geometry:
+        """Return the axes without the pixels."""
         n_samples, n_channels = np.shape(self.data)
         axes = float(self.fch1_mhz), float(self.foff_hz), float(self.tsamp_s)
-        return Geometry(n_samples, n_channels, *axes, self.start_mjd, self.source_name, self.nfpc)
+        parts = tuple(self.scan_starts), tuple(self.window_starts), tuple(self.channels_mhz)
+        return Geometry(n_samples, n_channels, *axes, self.start_mjd, self.source_name, self.nfpc, *parts)
 
     @classmethod
     def cut_from(cls, geometry: Geometry, sample: int, channel: int, data: np.ndarray) -> "Spectrogram":
-        """The part of an observation whose first pixel is at `sample` and `channel`."""
+        """Return the part of an observation whose first pixel is at `sample` and `channel`."""
         aligned = geometry.nfpc is not None and channel % geometry.nfpc == 0
+        n_samples, n_channels = np.shape(data)
+        half_channel_mhz = geometry.frequency_mhz(channel + 0.25) - geometry.frequency_mhz(channel - 0.25)
         return cls(
             data,
             geometry.frequency_mhz(channel),
-            geometry.foff_hz,
+            2e6 * half_channel_mhz if geometry.channels_mhz else geometry.foff_hz,
             geometry.tsamp_s,
             geometry.start_mjd + sample * geometry.tsamp_s / SECONDS_IN_DAY,
             geometry.source_name,
             geometry.nfpc if aligned else None,
+            tuple(start - sample for start in geometry.scan_starts if 0 < start - sample < n_samples),
+            tuple(start - channel for start in geometry.window_starts if 0 < start - channel < n_channels),
+            geometry.channels_mhz[channel : channel + n_channels],
         )
 
 
 def as_spectrogram(frame: Any) -> Spectrogram:
-    """A `Spectrogram` as it is, or the view of a setigen `Frame` or a blimpy `Waterfall` as one.
+    """Return a `Spectrogram` as it is, or view a setigen `Frame` or a blimpy `Waterfall` as one.
 
     Channels keep the order of the object's own `data`, so that a mask or a hit's channel indexes it.
     """
@@ -75,14 +85,14 @@ def as_spectrogram(frame: Any) -> Spectrogram:
 
 
 def _from_setigen(frame: Any) -> Spectrogram:
-    """A frame's `data` always rises in frequency; `ascending` says only how it would be saved."""
+    """View a frame, whose `data` always rises in frequency; `ascending` says only how it would be saved."""
     start_mjd = MJD_OF_UNIX_EPOCH + float(frame.t_start) / SECONDS_IN_DAY
     axes = float(frame.fs[0]) / 1e6, abs(float(frame.df)), float(frame.dt)
     return Spectrogram(frame.data, *axes, start_mjd, _text(frame.source_name))
 
 
 def _from_blimpy(waterfall: Any) -> Spectrogram:
-    """The header describes the whole file, and the container the part of it that was loaded."""
+    """View a waterfall, whose header describes the whole file, and its container the part that is loaded."""
     header, container, samples = waterfall.header, waterfall.container, np.asarray(waterfall.data)
     if samples.ndim != 3:
         raise UsageError("the Waterfall has no data loaded: select less of it, or raise its max_load")

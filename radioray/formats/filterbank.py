@@ -45,7 +45,7 @@ class Filterbank(Reader):
         """Taken from pixels that depend on the file alone, so that every window gets the same."""
         if self._file.n_ifs == 1 and self._file.dtype.itemsize <= 4:
             return PowerRule()
-        n_ifs = min(self._file.n_ifs, 2)
+        n_ifs = self._file.n_ifs
         sample = np.empty((n_ifs, 0))
         for probe in range(MOST_PROBES):
             pixels = self._file.samples(self._probe(probe), n_ifs).swapaxes(0, 1).reshape(n_ifs, -1)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,14 @@ from radioray.tiling import Window
 
 # Every format can be told from this much of the start of a file.
 HEAD_BYTES = 1 << 16
+
+
+class Place(NamedTuple):
+    """Where a product of visibilities is stored: the row of each sample, and its indices in that row."""
+
+    rows: np.ndarray
+    channels: np.ndarray
+    polarization: int
 
 
 class Reader(ABC):
@@ -44,6 +52,10 @@ class Reader(ABC):
         """Return the pixels as stored, flagged or not, and the file's own flags."""
         pixels = self.read(window, product)
         return pixels, np.zeros(pixels.shape, bool)
+
+    def place(self, product: str) -> Place:
+        """Say where a product is stored. Only a format whose flags can be exported or applied needs this."""
+        raise ValueError("its format does not say where a product is stored")
 
 
 class InputFile:

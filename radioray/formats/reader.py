@@ -8,7 +8,7 @@ import numpy as np
 
 from radioray.errors import UsageError
 from radioray.formats.hdf5.file import is_from_hdf5
-from radioray.formats.interface import Format, InputFile, Reader
+from radioray.formats.interface import Format, InputFile, Place, Reader
 from radioray.formats.registry import extensions, formats
 from radioray.geometry import Geometry
 from radioray.spectrogram import Spectrogram
@@ -45,7 +45,13 @@ class Observation:
         pixels = self.read(window, product)
         return Spectrogram.cut_from(self.products[product], window.time_start, window.channel_start, pixels)
 
+    def place(self, product: str) -> Place:
+        """Say where a product of visibilities is stored."""
+        with input_errors(self.url):
+            return self._file.place(product)
+
     def geometry(self, product: str = "") -> Geometry:
+        """Return a product's axes."""
         if product not in self.products:
             first = next(iter(self.products))
             raise UsageError(redact(f"{self.url} has no product {product!r}; its first is {first!r}"))

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -21,33 +21,42 @@ MARGIN_CHANNELS = 48
 
 
 def geometry_of(row: Mapping[str, Any]) -> Geometry:
-    """From a row of `observations`."""
+    """Return the axes in a row of `observations`."""
     names = "n_samples", "n_channels", "fch1_mhz", "foff_hz", "tsamp_s", "start_mjd", "source_name", "nfpc"
     return Geometry(**{name: row[name] for name in names})
 
 
 def run_digest(observations: pa.Table) -> str:
-    """Changes whenever a sweep adds an input or does one again."""
+    """Hash the inputs of a run. The hash changes whenever a sweep adds an input or does one again."""
     rows = observations.select(["observation", "status", "size_bytes", "stamp"]).sort_by("observation")
     return hashlib.sha256(repr(rows.to_pydict()).encode()).hexdigest()[:16]
 
 
 @contextmanager
-def open_swept(url: str, geometry: Geometry) -> Iterator[Observation]:
-    """Refuses a file that is no longer the observation that was swept."""
-    with open_observation(url) as observation:
-        longest = max(product.n_samples for product in observation.products.values())
-        recorded = (
-            replace(product, n_samples=longest, scan_starts=(), window_starts=())
-            for product in observation.products.values()
-        )
-        if geometry not in recorded:
+def open_swept(url: str, geometry: Geometry, data_column: str | None = None) -> Iterator[Observation]:
+    """Open a file, and refuse it if it is no longer the observation that was swept."""
+    with open_observation(url, data_column) as observation:
+        if not _has_geometry(observation, geometry):
             raise InputError(f"{url}: has changed since it was swept; sweep it again")
         yield observation
 
 
+def _has_geometry(observation: Observation, recorded: Geometry) -> bool:
+    """Compare an open file with what a row of `observations` holds of its axes.
+
+    For visibilities that is one product's start and the longest's length. Their source's name and channel
+    step are left out, since runs of format 1 hold the telescope and a median over all windows there.
+    """
+    products = observation.products.values()
+    if not observation.holds_visibilities:
+        return recorded in (geometry_of(vars(product)) for product in products)
+    start = attrgetter("n_channels", "fch1_mhz", "tsamp_s", "start_mjd")
+    longest = max(product.n_samples for product in products)
+    return recorded.n_samples == longest and start(recorded) in map(start, products)
+
+
 def hit_pixels(hit: Mapping[str, Any] | pa.Table, margin_channels: int | None = None) -> Spectrogram:
-    """All samples of the channels that a hit crosses, and a margin.
+    """Read all samples of the channels that a hit crosses, and a margin.
 
     `hit` is a row of `hits`: a dict, a pandas row, or a table of one row.
     """
@@ -68,7 +77,7 @@ def hit_pixels(hit: Mapping[str, Any] | pa.Table, margin_channels: int | None = 
 def flag_mask(
     row: Mapping[str, Any], flags: pa.Table, product: str = "", window: Window | None = None
 ) -> np.ndarray:
-    """bool[time, channel], in the file's order, from an observation's row and its flags."""
+    """Paint bool[time, channel], in the file's order, from an observation's row and its flags."""
     if row["status"] != "done":
         raise InputError(row["error"])
     geometry = geometry_of(row)
@@ -78,13 +87,31 @@ def flag_mask(
     return paint_flags(flags.filter(pc.equal(flags["product"], product)), window or Window.whole(geometry))
 
 
+def flags_by_product(flags: pa.Table, observation: Observation) -> dict[str, pa.Table]:
+    """Split an observation's flags by product, and refuse any that have no place in the file."""
+    groups = flags.append_column("row", [np.arange(len(flags))]).group_by("product")
+    found = groups.aggregate([("row", "list"), ("time_stop", "max"), ("channel_stop", "max")])
+    for row in found.drop_columns("row_list").to_pylist():
+        shape = Window.whole(each).shape if (each := observation.products.get(row["product"])) else (0, 0)
+        if row["time_stop_max"] > shape[0] or row["channel_stop_max"] > shape[1]:
+            raise InputError(
+                f"{observation.url}: has no place for the flags of {row['product']}; sweep it again"
+            )
+    products = found["product"].to_pylist()
+    return {
+        product: flags.take(rows.values) for product, rows in zip(products, found["row_list"], strict=True)
+    }
+
+
 def paint_flags(flags: pa.Table, window: Window) -> np.ndarray:
+    """Paint one product's rectangles as a mask of a window."""
     from radioray.runs.rectangles import rectangles_to_mask  # Numba is slow to import.
 
     return rectangles_to_mask(flags, window)
 
 
 def one_row(row: Mapping[str, Any] | pa.Table) -> Mapping[str, Any]:
+    """Return a row as it is, or the only row of a table."""
     if not isinstance(row, pa.Table):
         return row
     if len(row) != 1:

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from radioray.errors import InputError, UsageError
-from radioray.formats import uvh5
 from radioray.formats.hdf5 import array
 from radioray.formats.reader import open_observation
+from radioray.formats.visibilities import index, reader
 from radioray.tiling import Window
 from tests.formats.made_files import BITSHUFFLE, write_uvh5
 
@@ -50,7 +50,7 @@ def test_hera_files_read_as_pyuvdata_reads_them(real_data, name):
             np.testing.assert_allclose(frequencies_hz, oracle.freq_array)
 
 
-@pytest.mark.parametrize("batch_pixels", [(1, 1), (2000, 2000), uvh5.BATCH_PIXELS])
+@pytest.mark.parametrize("batch_pixels", [(1, 1), (2000, 2000), index.BATCH_PIXELS])
 @pytest.mark.parametrize(
     "options",
     [
@@ -60,8 +60,8 @@ def test_hera_files_read_as_pyuvdata_reads_them(real_data, name):
     ],
 )
 def test_ragged_baselines_in_any_row_order_come_out_in_time(tmp_path, monkeypatch, options, batch_pixels):
-    monkeypatch.setattr(uvh5, "BATCH_PIXELS", batch_pixels)
-    monkeypatch.setattr(uvh5, "SPAN_PIXELS", 500)
+    monkeypatch.setattr(index, "BATCH_PIXELS", batch_pixels)
+    monkeypatch.setattr(reader, "SPAN_PIXELS", 500)
     expected = ragged_file(tmp_path / "a", **options)
     with open_observation(tmp_path / "a") as observation:
         assert sorted(name for batch in observation.batches for name in batch) == sorted(expected)
@@ -71,7 +71,7 @@ def test_ragged_baselines_in_any_row_order_come_out_in_time(tmp_path, monkeypatc
 
 
 def test_chunks_that_baselines_share_are_decoded_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(uvh5, "BATCH_PIXELS", (1000, 1 << 20))
+    monkeypatch.setattr(index, "BATCH_PIXELS", (1000, 1 << 20))
     expected, rows_read = ragged_file(tmp_path / "a", storage={"chunks": (16, 8, 1)}), []
     read = array.Hdf5Array.read
     monkeypatch.setattr(

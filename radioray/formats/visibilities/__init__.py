@@ -1,0 +1,1 @@
+"""What all formats of visibilities share: rows of [channel, polarization], one for each baseline and time."""
