@@ -12,7 +12,7 @@ SPACING = 2048
 
 
 def frame_of(pixels, geometry):
-    return radioray.Spectrogram(pixels, *dataclasses.astuple(geometry)[2:])
+    return radioray.Spectrogram(pixels, *dataclasses.astuple(geometry)[2:8])
 
 
 def scene(geometry, rng, tones, **level):

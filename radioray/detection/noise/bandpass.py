@@ -1,9 +1,10 @@
-"""The level of the noise in each channel, from a spectrum that also holds signals."""
+"""Estimate the level of the noise in each channel, from a spectrum that also holds signals."""
 
 import numpy as np
 
 from radioray.compiled import lanes
 from radioray.compiled.kernel import kernel
+from radioray.detection.noise.carriers import carrier_blocks
 from radioray.detection.noise.medians import SIGMA_PER_MAD, median, running_median, spread
 
 BLOCK = 2 * lanes.FLOATS
@@ -11,15 +12,23 @@ BLOCK = 2 * lanes.FLOATS
 ROUGH_REACH = 24
 # A block's channels that lie this many standard deviations above its lowest are taken for signals.
 SIGNAL_SIGMAS = 7.0
-TROUGH_BLOCKS = 16
+# Troughs of a ripple are sought in stretches of this many blocks, at this many standard deviations.
+TROUGH_BLOCKS, TROUGH_SIGMAS = 16, 5.0
+# The band is rough where its blocks typically miss the smooth level by the first of these, in standard
+# deviations, and around two neighbours that together fall short of it by the second.
+UNEVEN_SIGMAS, DIP_SIGMAS = 2.0, 7.0
+# A steady hump wider than this share of the reach is a carrier: part of the level, and no signal.
+WIDEST_STEADY = 0.3
 
 
 @kernel
-def bandpass(spectrum: np.ndarray, scale: np.ndarray, reach: int) -> np.ndarray:
-    """A running median over `reach` channels each way, and shorter ones wherever that fits badly.
+def bandpass(
+    pixels: np.ndarray, gains: np.ndarray, spectrum: np.ndarray, scale: np.ndarray, reach: int
+) -> np.ndarray:
+    """Return a running median over `reach` channels each way, and shorter ones wherever that fits badly.
 
-    The long one leaves wide signals standing. The short ones follow what a signal never looks like:
-    ripple, dips, steps and a band that is uneven throughout. The noise is proportional to `scale`.
+    The long one leaves wide signals standing. The short ones follow what a signal never looks like: ripple,
+    dips, steps, carriers and a band that is uneven throughout. The noise is proportional to `scale`.
     """
     if reach <= ROUGH_REACH:
         return running_median(spectrum, reach)
@@ -33,6 +42,7 @@ def bandpass(spectrum: np.ndarray, scale: np.ndarray, reach: int) -> np.ndarray:
         smooth = np.where(rippled, running_median(floors, max(blocks // 4, 2), 2), smooth)
     level = spread(smooth, BLOCK, len(spectrum))
     rough = _rough_blocks(floors, smooth, block_sigma, blocks)
+    rough |= carrier_blocks(pixels, gains, floors - smooth, block_sigma, BLOCK, WIDEST_STEADY * reach)
     for block in np.flatnonzero(rough):
         for channel in range(block * BLOCK, min((block + 1) * BLOCK, len(spectrum))):
             near = max(min(ROUGH_REACH, channel, len(spectrum) - 1 - channel), ROUGH_REACH // 4)
@@ -42,7 +52,7 @@ def bandpass(spectrum: np.ndarray, scale: np.ndarray, reach: int) -> np.ndarray:
 
 @kernel
 def _channel_scatter(spectrum: np.ndarray, scale: np.ndarray) -> float:
-    """The spectrum's noise relative to `scale`, from the differences of nearby channels."""
+    """Return the spectrum's noise relative to `scale`, from the differences of nearby channels."""
     step = len(spectrum) // 1024 | 1
     steps = np.abs((spectrum[2::step] - spectrum[:-2:step]) / scale[2::step])
     return median(steps) * SIGMA_PER_MAD / np.sqrt(2)
@@ -50,7 +60,7 @@ def _channel_scatter(spectrum: np.ndarray, scale: np.ndarray) -> float:
 
 @kernel
 def _block_floors(spectrum: np.ndarray, scale: np.ndarray, sigma: float) -> np.ndarray:
-    """The mean of each block's quiet channels, however few they are."""
+    """Return the mean of each block's quiet channels, however few they are."""
     floors = np.empty(-(-len(spectrum) // BLOCK), np.float32)
     padded = np.concatenate((spectrum, np.full(BLOCK, np.nan, np.float32)))
     for block in range(len(floors)):
@@ -65,13 +75,13 @@ def _block_floors(spectrum: np.ndarray, scale: np.ndarray, sigma: float) -> np.n
 
 @kernel
 def _near_troughs(misfit: np.ndarray, reach: int) -> np.ndarray:
-    """Where a median runs above troughs it runs below the crests between them, which look like signals."""
+    """Mark the blocks near troughs: a median that runs above those leaves crests that look like signals."""
     near = np.zeros(len(misfit), np.bool_)
     for block in range(0, len(misfit) - TROUGH_BLOCKS + 1, TROUGH_BLOCKS // 2):
         total = 0.0
         for i in range(block, block + TROUGH_BLOCKS):
             total += misfit[i]
-        if total < -5 * np.sqrt(TROUGH_BLOCKS):
+        if total < -TROUGH_SIGMAS * np.sqrt(TROUGH_BLOCKS):
             near[max(block - 4 * reach, 0) : block + 4 * reach + TROUGH_BLOCKS] = True
     return near
 
@@ -79,10 +89,10 @@ def _near_troughs(misfit: np.ndarray, reach: int) -> np.ndarray:
 @kernel
 def _rough_blocks(floors: np.ndarray, smooth: np.ndarray, sigma: np.ndarray, reach: int) -> np.ndarray:
     misfit = (floors - smooth) / sigma
-    uneven = running_median(np.abs(misfit), 2 * reach, reach) > 2.0
+    uneven = running_median(np.abs(misfit), 2 * reach, reach) > UNEVEN_SIGMAS
     rough = np.zeros(len(floors), np.bool_)
     for block in range(len(floors)):
         after = min(block + 1, len(floors) - 1)
-        if uneven[block] or misfit[block] + misfit[after] < -7.0:
+        if uneven[block] or misfit[block] + misfit[after] < -DIP_SIGMAS:
             rough[max(block - reach // 4 - 1, 0) : block + reach // 4 + 3] = True
     return rough

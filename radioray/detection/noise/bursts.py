@@ -1,4 +1,4 @@
-"""Broadband bursts and dropouts: stretches of one sample that are far wider than any signal."""
+"""Level broadband bursts and dropouts: stretches of one sample that are far wider than any signal."""
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def level_bursts(values: np.ndarray, usable: np.ndarray) -> None:
 
 @kernel(fastmath={"reassoc"})
 def _lasting_offsets(row: np.ndarray) -> np.ndarray:
-    """The blocks around which most have a mean two standard errors off, all to one side."""
+    """Mark the blocks around which most have a mean two standard errors off, all to one side."""
     n_blocks = len(row) // BLOCK
     signs = np.zeros(n_blocks + 1, np.int64)
     limit = 2 * np.sqrt(BLOCK)

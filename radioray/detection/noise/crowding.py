@@ -1,4 +1,4 @@
-"""The noise in a band so crowded that most pixels hold a signal, where medians measure the signals."""
+"""Measure the noise in a band so crowded with signals that medians measure the signals instead."""
 
 import numpy as np
 
@@ -58,7 +58,7 @@ def _block(pixels: np.ndarray, gains: np.ndarray, samples: np.ndarray, start: in
 
 @kernel(fastmath={"reassoc"})
 def _correlation(block: np.ndarray) -> float:
-    """In the typical sample, of each pixel with the next in time or in frequency, whichever is greater."""
+    """Return a typical sample's correlation of neighbours in time or in frequency, whichever is greater."""
     correlations = np.empty(len(block) - 1, np.float32)
     for row in range(len(block) - 1):
         mean, power, in_time, in_frequency = block[row].mean(), np.float32(0), np.float32(0), np.float32(0)
@@ -73,7 +73,7 @@ def _correlation(block: np.ndarray) -> float:
 
 @kernel
 def _floor(block: np.ndarray) -> tuple[float, float]:
-    """Mean and standard deviation of the lowest population of pixels, found by clipping from above."""
+    """Return the mean and standard deviation of the lowest population of pixels, clipping from above."""
     values = block.ravel()
     values = values[np.abs(values) < np.inf]
     if len(values) < BLOCK:

@@ -1,4 +1,4 @@
-"""Medians that pass over missing values, for use inside kernels."""
+"""Take medians that pass over missing values, for use inside kernels."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ SIGMA_PER_MAD = 1.4826
 
 @kernel
 def median(values: np.ndarray) -> float:
-    """The median of the values that are not NaN; NaN if there are none."""
+    """Return the median of the values that are not NaN; NaN if there are none."""
     kept = np.empty(len(values), np.float32)
     count = 0
     for value in values:
@@ -25,7 +25,7 @@ def median(values: np.ndarray) -> float:
 
 @kernel
 def quantile(values: np.ndarray, share: float) -> float:
-    """The value above this share of the others, none of which is NaN."""
+    """Return the value above this share of the others, none of which is NaN."""
     kept, rank = values.copy(), int(share * len(values))
     _select(kept, len(kept), rank)
     return kept[rank]
@@ -33,7 +33,7 @@ def quantile(values: np.ndarray, share: float) -> float:
 
 @kernel
 def _select(values: np.ndarray, count: int, rank: int) -> None:
-    """Quickselect, partitioning without branches: on noise, half of them would be mispredicted."""
+    """Put the value of this rank in its place. Quickselect, without the branches that noise mispredicts."""
     low, high = 0, count
     while high - low > 1:
         pivot = values[(low + high) // 2]
@@ -58,7 +58,7 @@ def _select(values: np.ndarray, count: int, rank: int) -> None:
 
 @kernel
 def running_median(values: np.ndarray, reach: int, step: int = 1) -> np.ndarray:
-    """The median within `reach` of every `step`-th value, joined by straight lines.
+    """Return the median within `reach` of every `step`-th value, joined by straight lines.
 
     Toward the ends the window narrows to a quarter, which lets it follow a slope there.
     """
@@ -79,7 +79,7 @@ def running_median(values: np.ndarray, reach: int, step: int = 1) -> np.ndarray:
 
 @kernel(fastmath={"contract"})
 def spread(values: np.ndarray, width: int, n: int) -> np.ndarray:
-    """`n` values, linear between the centres of the `width`-long blocks that `values` describe."""
+    """Return `n` values, linear between the centres of the `width`-long blocks that `values` describe."""
     fine = np.empty(max((len(values) + 1) * width, n), np.float32)
     half = width // 2
     fine[:half] = values[0]

@@ -1,4 +1,4 @@
-"""The moments of the noise, measured on the stretches of it that hold no signal."""
+"""Measure the moments of the noise, on the stretches of it that hold no signal."""
 
 import numpy as np
 
@@ -12,6 +12,11 @@ ZONE_CHANNELS = 4096
 CELLS_PER_ZONE = 256
 # Chi-squared noise of two degrees of freedom, the longest-tailed that a spectrometer gives.
 MAX_SKEW = 2.0
+# Where the level is this many standard deviations above the lowest on both sides, within a zone,
+# the noise is measured on stretches of so many channels and samples, and believed if this many times higher.
+RAISED_SIGMAS, STRETCH, STRETCH_SAMPLES, LEAST_RISE = 2.0, 32, 16, 1.15
+# The median distance between two normal deviates.
+MEDIAN_STEP = 0.954
 
 
 @kernel
@@ -23,7 +28,7 @@ def measure_noise(
     blank: float,
     radiometer: bool,
 ) -> tuple[np.ndarray, np.ndarray, float, float]:
-    """Moments of `(pixels / gains - level) / scale`.
+    """Measure the moments of `(pixels / gains - level) / scale`.
 
     Gives the mean and standard deviation in each channel, the skewness, and the correlation of
     neighbouring channels. Pixels that equal `blank` are missing. `radiometer` says that they are powers
@@ -31,7 +36,7 @@ def measure_noise(
     """
     n_channels = pixels.shape[1]
     n_zones = max(n_channels // ZONE_CHANNELS, 1)
-    width = -(-n_channels // n_zones)
+    width = n_channels // n_zones
     wanted = max(CELLS_PER_ZONE, 2048 // n_zones)
     cells = [
         _draw_cells(pixels, gains, level, scale, blank, zone * width, width, wanted)
@@ -50,8 +55,36 @@ def measure_noise(
 
 
 @kernel
+def rescale_raised(values: np.ndarray, level: np.ndarray, sigma: np.ndarray) -> None:
+    """Measure the noise on carriers and divide it out, in data whose level does not tell their noise."""
+    n, reach = len(level) // STRETCH, ZONE_CHANNELS // STRETCH
+    rises, raised = np.ones(n, np.float32), np.zeros(n, np.bool_)
+    samples = range(0, len(values), -(-len(values) // STRETCH_SAMPLES))
+    steps = np.empty((len(samples), STRETCH // 2), np.float32)
+    for i in range(n):
+        middle = i * STRETCH + STRETCH // 2
+        left = right = level[middle]
+        for j in range(1, reach, 8):
+            left = min(left, level[max(middle - j * STRETCH, 0)])
+            right = min(right, level[min(middle + j * STRETCH, len(level) - 1)])
+        raised[i] = level[middle] - max(left, right) > RAISED_SIGMAS * sigma[middle]
+        for row, sample in enumerate(samples if raised[i] else range(0)):
+            for j in range(STRETCH // 2):
+                channel = i * STRETCH + j + j // 2 * 2
+                steps[row, j] = abs(values[sample, channel + 2] - values[sample, channel])
+        rises[i] = median(steps.ravel()) / MEDIAN_STEP if raised[i] else 1
+    for i in range(n):
+        # A carrier's edge may lie anywhere in the next stretch, and too low a noise gives false hits.
+        rise = rises[max(i - 1, 0) : i + 2].max()
+        for channel in range(i * STRETCH, (i + 1) * STRETCH if rise > LEAST_RISE else 0):
+            sigma[channel] *= rise
+            for sample in range(len(values)):
+                values[sample, channel] /= rise
+
+
+@kernel
 def _pooled(values: np.ndarray, sigma: np.ndarray) -> np.ndarray:
-    """The tile's median, which is more precise than a zone's own value, unless the two clearly differ."""
+    """Give each zone the tile's median, which is more precise than its own value, unless the two differ."""
     common = median(values)
     local = running_median(values, 1)
     error = sigma / np.sqrt(CELL * CELLS_PER_ZONE)
@@ -71,7 +104,7 @@ def _draw_cells(
     width: int,
     wanted: int,
 ) -> np.ndarray:
-    """About `wanted` cells spread evenly over a zone, as [channel in cell, cell], NaN where missing."""
+    """Draw about `wanted` cells evenly from a zone, as [channel in cell, cell], NaN where missing."""
     length = min(CELL, width)
     across = max(min(width, pixels.shape[1] - start) // length, 1)
     total = across * len(pixels)
@@ -95,7 +128,7 @@ def _draw_cells(
 
 @kernel
 def _quiet_moments(cells: np.ndarray, radiometer: bool) -> np.ndarray:
-    """Mean, standard deviation, skewness and neighbour correlation, clipping signals out by turns."""
+    """Return mean, standard deviation, skewness and neighbour correlation, clipping signals out by turns."""
     some = cells.ravel()[:: cells.size // 256 | 1]
     some = some[np.abs(some) < np.inf]
     if len(some) == 0:
@@ -134,7 +167,7 @@ def _clipped_moments(cells: np.ndarray, mean: float, sigma: float, skew: float) 
 
 @kernel(allocates=False, fastmath={"contract"})
 def _sum_powers(cells: np.ndarray, centre: Single, inverse: Single, limit: Single, sums: np.ndarray) -> None:
-    """For each cell, of its standardized pixels under `limit`: Σ 1, Σ x, Σ x², Σ x³ and Σ x × the last x."""
+    """Sum each cell's standardized pixels under `limit`: Σ 1, Σ x, Σ x², Σ x³ and Σ x × the last x."""
     length, n_cells = cells.shape
     for cell in range(0, n_cells, lanes.FLOATS):
         count = first = second = third = lagged = previous = lanes.zeros(cells)

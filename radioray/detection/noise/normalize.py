@@ -1,4 +1,4 @@
-"""Step 1 of the cascade: pixels in units of the local noise, with what can't be searched marked."""
+"""Put pixels in units of the local noise, and mark what can't be searched: step 1 of the cascade."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from radioray.detection.noise.bandpass import bandpass
 from radioray.detection.noise.bursts import level_bursts
 from radioray.detection.noise.crowding import relieve_crowding
 from radioray.detection.noise.medians import median, running_median, spread
-from radioray.detection.noise.moments import measure_noise
+from radioray.detection.noise.moments import measure_noise, rescale_raised
 from radioray.power import are_counts
 
 # Channels each way over which the bandpass is smooth: twice the widest signal that is searched for.
@@ -24,8 +24,9 @@ TYPICAL_LEVEL_SIGMAS = 10.0
 
 @dataclass(frozen=True, eq=False)
 class Normalized:
-    """`values[time, channel]` has mean 0 and variance 1 in noise, and is 0 wherever `usable` is not.
+    """Pixels in units of their noise.
 
+    `values[time, channel]` has mean 0 and variance 1 in noise, and is 0 wherever `usable` is not.
     `level` and `sigma` give each channel's noise in the units of the input, for a sample of typical gain.
     `correlation` is that of neighbouring channels.
     """
@@ -40,14 +41,17 @@ class Normalized:
 
 @kernel
 def log_level(level: np.ndarray, sigma: np.ndarray) -> np.ndarray:
-    """The bandpass's shape, not finite where unknown. Data with no true zero get that of a typical power."""
+    """Return the bandpass's shape, not finite where unknown. Data with no true zero get a typical level."""
     if np.count_nonzero(level < sigma / 2) > len(level) // 10:
         return level / np.float32(TYPICAL_LEVEL_SIGMAS * median(sigma))
     return np.log(level)
 
 
 def normalize(pixels: np.ndarray, reach: int = BANDPASS_REACH) -> Normalized:
-    """Take out each sample's gain, the bandpass and broadband bursts, and divide by the local noise."""
+    """Take out each sample's gain, the bandpass and broadband bursts, and divide by the local noise.
+
+    Steady humps wider than 0.3 × `reach` channels count as bandpass, so their noise is divided out too.
+    """
     pixels = np.ascontiguousarray(pixels, np.float32)
     survey = pixels[:, :: pixels.shape[1] // 128 | 1].copy()
     return Normalized(*_normalize(pixels, reach, *_blank_and_is_power(survey, are_counts(survey))))
@@ -63,7 +67,7 @@ def _normalize(
     spectrum = _spectrum(pixels, gains, blank)
     # The noise of a power grows with it (the radiometer equation), so it follows the finest bandpass.
     flat = np.ones(n_channels, np.float32)
-    level = bandpass(spectrum, _rough_level(spectrum) if is_power else flat, reach)
+    level = bandpass(pixels, gains, spectrum, _rough_level(spectrum) if is_power else flat, reach)
     level[np.isnan(spectrum)] = np.nan
     scale = np.maximum(level, np.float32(1e-3 * median(level[:: n_channels // 64 | 1]))) if is_power else flat
     mean, relative, skew, correlation = measure_noise(
@@ -76,13 +80,15 @@ def _normalize(
         skew, correlation = min(2 * abs(median(sigma[::64] / level[::64])), skew), 0.0
     values, usable = _standardize(pixels, gains, level, sigma, blank)
     if not crowded:
+        if not (is_power and blank == 0):
+            rescale_raised(values, level, sigma)
         level_bursts(values, usable)
     return values, usable, level, sigma, skew if skew == skew else 0.0, correlation
 
 
 @kernel
 def _blank_and_is_power(survey: np.ndarray, counts: bool) -> tuple[Single, bool]:
-    """The value of a missing pixel (0, unless the data are counts), and whether the data are powers."""
+    """Return the value of a missing pixel (0, unless the data are counts), and whether they are powers."""
     negative = 0
     for value in survey.ravel():
         negative += -np.inf < value < 0
@@ -93,13 +99,13 @@ def _blank_and_is_power(survey: np.ndarray, counts: bool) -> tuple[Single, bool]
 
 @kernel
 def _rough_level(spectrum: np.ndarray) -> np.ndarray:
-    """The level to within a few per cent: enough to say how large the noise is."""
+    """Return the level to within a few per cent: enough to say how large the noise is."""
     return spread(running_median(spectrum[::32].copy(), 8, 4), 32, len(spectrum))
 
 
 @kernel(fastmath={"reassoc"})
 def _gains(pixels: np.ndarray, blank: float, is_power: bool) -> np.ndarray:
-    """Each sample's gain relative to the typical one; NaN for a sample that was dropped."""
+    """Return each sample's gain relative to the typical one; NaN for a sample that was dropped."""
     n_samples, n_channels = pixels.shape
     length = min(max(n_channels // 32, 1), 256)
     n_cells = min(n_channels // length, 32)
@@ -137,7 +143,7 @@ def _varies(row: np.ndarray) -> bool:
 
 @kernel
 def _spectrum(pixels: np.ndarray, gains: np.ndarray, blank: float) -> np.ndarray:
-    """Each channel's typical power, NaN if it is dead.
+    """Return each channel's typical power, NaN if it is dead.
 
     It is the mean of the medians of three samples far apart, which a passing signal hardly moves.
     """
@@ -210,7 +216,7 @@ def _standardize(
 
 @kernel
 def _mask_flat_runs(row: np.ndarray, values: np.ndarray, usable: np.ndarray) -> None:
-    """A long run of one value was filled in, or is saturated."""
+    """Mask long runs of one value, which were filled in or are saturated."""
     stop = 0
     for probe in range(DEAD_RUN, len(row), DEAD_RUN):
         if probe >= stop and row[probe] == row[probe - 1] == row[probe - DEAD_RUN]:

@@ -1,4 +1,4 @@
-"""The matched filter: a bell-shaped line, smeared by its drift, laid along a track.
+"""Lay the matched filter along a track: a bell-shaped line, smeared by its drift.
 
 The bell is (1 - u²)⁴, which correlates with a Gaussian to 0.999 and has a polynomial integral.
 """
@@ -15,7 +15,13 @@ from radioray.compiled.lanes import Lanes
 BELL_REACH = 1.2535
 # The narrowest line, in channels: the main lobe of a channel's own sinc² response.
 MIN_FWHM = 0.85
+# A smear is a box, of variance smear² / 12. A Gaussian of that variance has this FWHM: √(8 ln 2 / 12).
+FWHM_PER_SMEAR = 0.68
 
+# The integral of the bell over u.
+_BELL_AREA = 256 / 315
+# The line's height is in proportion to its smear, so it is given at least this share of its FWHM.
+_LEAST_SMEAR = 0.1
 # Half of a smear, in units of the bell's reach, below which the smeared line is the bell itself.
 _SLIGHT_SMEAR = np.float32(0.04)
 _STEPS = np.arange(lanes.FLOATS, dtype=np.float32)
@@ -39,47 +45,75 @@ def _line(u: Lanes, half_smear: Single) -> Lanes:
 
 @kernel(inline="always")
 def half_extent(fwhm: float, smear: float) -> float:
-    """How far from the track the template reaches."""
+    """Return how far from the track the template reaches."""
     return BELL_REACH * fwhm + smear / 2
+
+
+@kernel(inline="always")
+def line_width(fwhm: float, smear: float) -> float:
+    """Return the FWHM of a line together with its smear."""
+    return math.hypot(fwhm, FWHM_PER_SMEAR * smear)
+
+
+@kernel(inline="always", fastmath=True)
+def _sample_sums(
+    values: np.ndarray, usable: np.ndarray, sample: int, centre: float, fwhm: float, smear: float
+) -> tuple[Single, Single]:
+    reach, per_channel = half_extent(fwhm, smear), np.float32(1 / (BELL_REACH * fwhm))
+    half = np.float32(smear / 2) * per_channel
+    n_channels, steps = values.shape[1], lanes.load(_STEPS, 0) * per_channel
+    channel = max(math.ceil(centre - reach), 0)
+    stop = min(math.floor(centre + reach) + 1, n_channels)
+    totals = weights = lanes.zeros(values)
+    # The template is 0 beyond `stop`, so a vector may run on past it, as far as the row goes.
+    while channel < stop and channel + lanes.FLOATS <= n_channels:
+        lines = _line(steps + np.float32(channel - centre) * per_channel, half)
+        at = sample * n_channels + channel
+        totals = totals + lines * lanes.load(values, at)
+        weights = weights + lines * lines * lanes.load(usable, at)
+        channel += lanes.FLOATS
+    total, weight = lanes.total(totals), lanes.total(weights)
+    for last in range(channel, stop):
+        line = _line(np.float32(last - centre) * per_channel, half)
+        total += line * values[sample, last]
+        weight += line * line * np.float32(usable[sample, last])
+    return total, weight
 
 
 @kernel(allocates=False, fastmath=True)
 def fill_row_sums(
     values: np.ndarray, usable: np.ndarray, centres: np.ndarray, fwhm: float, smear: float, sums: np.ndarray
 ) -> None:
-    """For each sample t: `sums[0, t]` is Σ template × pixel, and `sums[1, t]` is Σ template².
+    """Set `sums[0, t]` to Σ template × pixel and `sums[1, t]` to Σ template², for each sample t.
 
     The template has the given FWHM and is smeared over `smear` channels, around `centres[t]`.
     """
-    # The line's height is in proportion to its smear, so it needs a little.
-    smear = max(smear, 0.1 * fwhm)
-    reach, per_channel = half_extent(fwhm, smear), np.float32(1 / (BELL_REACH * fwhm))
-    half = np.float32(smear / 2) * per_channel
-    n_channels, steps = values.shape[1], lanes.load(_STEPS, 0) * per_channel
+    smear = max(smear, _LEAST_SMEAR * fwhm)
     for sample in range(len(values)):
-        channel = max(math.ceil(centres[sample] - reach), 0)
-        stop = min(math.floor(centres[sample] + reach) + 1, n_channels)
-        totals = weights = lanes.zeros(values)
-        # The template is 0 beyond `stop`, so a vector may run on past it, as far as the row goes.
-        while channel < stop and channel + lanes.FLOATS <= n_channels:
-            lines = _line(steps + np.float32(channel - centres[sample]) * per_channel, half)
-            at = sample * n_channels + channel
-            totals = totals + lines * lanes.load(values, at)
-            weights = weights + lines * lines * lanes.load(usable, at)
-            channel += lanes.FLOATS
-        total, weight = lanes.total(totals), lanes.total(weights)
-        for last in range(channel, stop):
-            line = _line(np.float32(last - centres[sample]) * per_channel, half)
-            total += line * values[sample, last]
-            weight += line * line * np.float32(usable[sample, last])
-        sums[0, sample], sums[1, sample] = total, weight
+        sums[0, sample], sums[1, sample] = _sample_sums(values, usable, sample, centres[sample], fwhm, smear)
+
+
+@kernel(fastmath=True)
+def path_sums(
+    values: np.ndarray, usable: np.ndarray, centres: np.ndarray, fwhm: float, smears: np.ndarray
+) -> np.ndarray:
+    """Return the sums of `fill_row_sums` for a track whose smear changes from sample to sample.
+
+    The template adds up to 1 in every sample, so `sums[0] / sums[1]` is the signal's power there.
+    """
+    sums = np.empty((2, len(values)))
+    for sample in range(len(values)):
+        smear = max(smears[sample], _LEAST_SMEAR * fwhm)
+        total, weight = _sample_sums(values, usable, sample, centres[sample], fwhm, smear)
+        sums[0, sample], sums[1, sample] = total / (_BELL_AREA * smear), weight / (_BELL_AREA * smear) ** 2
+    return sums
 
 
 @kernel
 def row_sums(
     values: np.ndarray, usable: np.ndarray, centres: np.ndarray, fwhm: float, smear: float
 ) -> np.ndarray:
-    """The sums of `fill_row_sums`. The track's S/N is `sums[0].sum() / sqrt(sums[1].sum())`."""
+    """Return the sums of `fill_row_sums`. The track's S/N is `sums[0].sum() / sqrt(sums[1].sum())`."""
     sums = np.empty((2, len(values)))
     fill_row_sums(values, usable, centres, max(fwhm, MIN_FWHM), smear, sums)
     return sums
@@ -87,13 +121,13 @@ def row_sums(
 
 @kernel
 def spikes_allowed(n_samples: int) -> int:
-    """How many samples of a track may be hot pixels or bursts without their counting for it."""
+    """Return how many samples of a track may be hot pixels or bursts without their counting for it."""
     return 1 if n_samples < 6 else 2 if n_samples < 24 else 3
 
 
 @kernel(fastmath=True)
 def row_cap(sums: np.ndarray) -> float:
-    """The most that one sample may add: a little more than the best sample that can't be a spike."""
+    """Return the most that one sample may add: a little more than the best one that can't be a spike."""
     first = second = third = fourth = -1e300
     weight = 0.0
     for sample in range(sums.shape[1]):
@@ -108,7 +142,7 @@ def row_cap(sums: np.ndarray) -> float:
 
 @kernel(fastmath=True)
 def capped_snr(sums: np.ndarray) -> float:
-    """The matched-filter S/N, to which no spike adds more than `row_cap`."""
+    """Return the matched-filter S/N, to which no spike adds more than `row_cap`."""
     cap, total, weight = row_cap(sums), 0.0, 1e-12
     for sample in range(sums.shape[1]):
         total += min(sums[0, sample], cap)
@@ -118,7 +152,7 @@ def capped_snr(sums: np.ndarray) -> float:
 
 @kernel
 def line_centres(n_samples: int, centre: float, shift: float) -> np.ndarray:
-    """The channel in each sample of a straight track."""
+    """Return the channel in each sample of a straight track."""
     centres = np.empty(n_samples)
     for sample in range(n_samples):
         centres[sample] = centre + shift * (sample - (n_samples - 1) / 2) / max(n_samples - 1, 1)

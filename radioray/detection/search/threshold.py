@@ -1,4 +1,4 @@
-"""The S/N that noise reaches at a given rate. docs/detector.md derives the formulas."""
+"""Work out the S/N that noise reaches at a given rate. docs/detector.md derives the formulas."""
 
 import math
 
@@ -14,22 +14,28 @@ WIDE_SHARE, UNSMEARED_SHARE = 0.02, 0.1
 
 @kernel
 def gaussian_sigmas(snr: float, skew: float) -> float:
-    """The normal deviate as rare as `snr` is in gamma noise of this skewness (Wilson and Hilferty)."""
+    """Return the normal deviate as rare as `snr` in gamma noise of this skewness (Wilson and Hilferty)."""
     if skew < 1e-4 or snr <= 0:
         return snr
     return 6 / skew * ((1 + skew * snr / 2) ** (1 / 3) - 1) + skew / 6
 
 
 @kernel
+def snr_of_sigmas(sigmas: float, skew: float) -> float:
+    """Return the S/N that is as rare as a normal deviate: the inverse of `gaussian_sigmas`."""
+    return sigmas if skew < 1e-4 else 2 / skew * ((1 + (sigmas - skew / 6) * skew / 6) ** 3 - 1)
+
+
+@kernel
 def roughness(fwhm: float, smear: float) -> float:
-    """Σ template'² / Σ template², per channel²: how soon a track decorrelates as it is moved aside."""
+    """Return Σ template'² / Σ template², per channel²: how soon a track decorrelates as it moves aside."""
     fwhm = max(fwhm, 1.0)
     return 1 / (fwhm**2 / 2.77 + fwhm * smear / 1.33)
 
 
 @kernel
 def track_skew(pixel_skew: float, n_samples: float, fwhm: float, smear: float) -> float:
-    """The skewness of the noise summed under a template: Σ template³ / (Σ template²)^1.5 of a pixel's."""
+    """Return the skewness of the noise under a template: a pixel's × Σ template³ / (Σ template²)^1.5."""
     return pixel_skew / math.sqrt(n_samples * max(math.hypot(1.13 * fwhm, 0.95 * smear), 1.0))
 
 
@@ -37,7 +43,7 @@ def track_skew(pixel_skew: float, n_samples: float, fwhm: float, smear: float) -
 def required_sigmas(
     n_samples: int, max_shift: float, shift: float, fwhm: float, smear: float, rate: float
 ) -> float:
-    """The normal deviate above which tracks like this one give their share of `rate` false hits a pixel.
+    """Return the normal deviate at which tracks like this one give their share of `rate` false hits a pixel.
 
     Rice's formula counts the maxima of a smooth random field. The rate is shared out as signals are
     expected: over all drifts with a lean to slow ones, and mostly to narrow lines that their drift smears.
