@@ -11,6 +11,7 @@ _HOMES = {
     "Run": "runs.run",
     "Spectrogram": "spectrogram",
     "UsageError": "errors",
+    "apply": "runs.apply",
     "cadence": "candidates.cadences",
     "detect": "api",
     "export": "runs.exports.files",

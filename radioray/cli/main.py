@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from radioray.cli import candidates, recipes, sweeps
+from radioray.cli import apply, candidates, recipes, sweeps
 from radioray.errors import InputError, UsageError
 
 app = typer.Typer(
@@ -13,7 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (sweeps, candidates, recipes):
+for commands in (sweeps, apply, candidates, recipes):
     app.add_typer(commands.app)
 
 

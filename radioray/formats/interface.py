@@ -1,11 +1,11 @@
 """What a format must offer, whether it is one of radioray's or a plug-in."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -58,6 +58,32 @@ class Reader(ABC):
         raise ValueError("its format does not say where a product is stored")
 
 
+class FlagSet(NamedTuple):
+    """The flags that a run gave one input: where the run lay, and a hash of the flags."""
+
+    run: str
+    digest: str
+
+
+# Gives a window of one product's flags, as bool[time, channel].
+Painter = Callable[[Window], np.ndarray]
+
+
+class FlagWriter(Protocol):
+    """An input that is open for `radioray apply`, which is its only writer. Each step can be repeated."""
+
+    products: Mapping[str, Geometry]
+
+    def applied(self) -> list[FlagSet]:
+        """List what has been added, wholly or in part, and not removed."""
+
+    def add(self, flag_set: FlagSet, painters: Mapping[str, Painter]) -> int:
+        """Add flags to some of the products, and count the pixels that had none before."""
+
+    def remove(self, flag_sets: list[FlagSet]) -> int:
+        """Take added flags out again, and count the pixels that are left with none."""
+
+
 class InputFile:
     """An input whose format is not known yet. Its parts are opened on first use, and closed with `opened`.
 
@@ -94,9 +120,14 @@ class Format:
     """All that the rest of radioray knows of a format.
 
     `open` returns None for a file of another format, and raises for a broken one of its own. In a folder,
-    a file is an input if it has one of the `extensions` or begins with one of the `signatures`. Visibilities
-    are flagged and not searched. `position_deg` finds right ascension and declination in a header.
+    a file is an input if it has one of the `extensions` or begins with one of the `signatures`, or has one of
+    the `marks` in its first 2880 bytes. Visibilities are flagged and not searched. `position_deg` finds right
+    ascension and declination in a header.
     `pyuvdata_type` is pyuvdata's name for the format, if its flags can be exported as UVFlag.
+
+    An observation can be a folder. Then `is_folder` tells it from its URL and the names in it, `open` is
+    given only such folders, and `folder_version` returns the size of one on a disk, and a stamp that changes
+    with its data. `open_flags` is for a format that `radioray apply` can write to.
     """
 
     name: str
@@ -106,3 +137,7 @@ class Format:
     holds_visibilities: bool = False
     position_deg: Callable[[Mapping[str, Any]], tuple[float, float] | None] = lambda header: None
     pyuvdata_type: str = ""
+    marks: tuple[bytes, ...] = ()
+    is_folder: Callable[[str, Collection[str]], bool] | None = None
+    folder_version: Callable[[str], tuple[int, str]] | None = None
+    open_flags: Callable[[str], AbstractContextManager[FlagWriter]] | None = None

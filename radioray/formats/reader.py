@@ -1,7 +1,7 @@
 """One reader for every format, which is told from a file's first bytes and never from its name."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -12,9 +12,13 @@ from radioray.formats.interface import Format, InputFile, Place, Reader
 from radioray.formats.registry import extensions, formats
 from radioray.geometry import Geometry
 from radioray.spectrogram import Spectrogram
+from radioray.storage import stores
 from radioray.storage.inputs import Name, Recognizer, expand_inputs
 from radioray.storage.stores import reading, redact
 from radioray.tiling import Window
+
+# The first block of a FITS file, whose keywords say what kind it is.
+MARKED_BYTES = 2880
 
 
 class Observation:
@@ -27,7 +31,7 @@ class Observation:
         self.products, self.batches, self.chunk_shape = file.products, file.batches, file.chunk_shape
 
     def read(self, window: Window | None = None, product: str = "") -> np.ndarray:
-        """A new [time, channel] array: float32 total power, or complex64 with NaN where flagged before."""
+        """Read a new [time, channel] array: float32 power or complex64, with NaN where flagged before."""
         window = self._checked(window, product)
         with input_errors(self.url):
             return self._file.read(window, product)
@@ -35,12 +39,13 @@ class Observation:
     def read_with_flags(
         self, window: Window | None = None, product: str = ""
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The pixels as stored, flagged or not, and the file's own flags. A filterbank has none."""
+        """Read the pixels as stored, flagged or not, and the file's own flags. A filterbank has none."""
         window = self._checked(window, product)
         with input_errors(self.url):
             return self._file.read_with_flags(window, product)
 
     def spectrogram(self, window: Window | None = None, product: str = "") -> Spectrogram:
+        """Read pixels together with their axes."""
         window = self._checked(window, product)
         pixels = self.read(window, product)
         return Spectrogram.cut_from(self.products[product], window.time_start, window.channel_start, pixels)
@@ -96,16 +101,40 @@ def input_errors(url: str) -> Iterator[None]:
 
 def find_observations(inputs: Name | Iterable[Name]) -> list[str]:
     """List the observations that files, folders, globs, URLs and @lists name, each once."""
-    return expand_inputs(inputs, Recognizer(extensions(), _begins_like_observation))
+    return expand_inputs(inputs, Recognizer(extensions(), _begins_like_observation, _is_observation_folder))
+
+
+def folder_format(url: str) -> Format | None:
+    """Find the format of an observation that is a folder. For a file, or any other folder, there is none."""
+    store, path = stores.locate(url)
+    return _format_of_folder(url, stores.list_names(url)) if store.isdir(path) else None
+
+
+def _format_of_folder(url: str, names: Collection[str]) -> Format | None:
+    return next((each for each in formats() if each.is_folder and each.is_folder(url, names)), None)
+
+
+def _is_observation_folder(url: str, names: Collection[str]) -> bool:
+    return _format_of_folder(url, names) is not None
 
 
 def _begins_like_observation(url: str) -> bool:
-    signatures = tuple(signature for each in formats() for signature in each.signatures)
     with ExitStack() as opened:
-        return InputFile(url, opened).read(0, max(map(len, signatures))).startswith(signatures)
+        head = InputFile(url, opened).read(0, MARKED_BYTES)
+    return any(
+        head.startswith(each.signatures) or any(mark in head for mark in each.marks) for each in formats()
+    )
 
 
 def _open(file: InputFile, known: Iterable[Format]) -> Observation:
+    try:
+        _ = file.source
+    except ValueError:  # A folder has no bytes. Asking first would cost every remote file a request.
+        if not (format := folder_format(file.url)):
+            raise
+        known = [format]
+    else:
+        known = [each for each in known if not each.is_folder]
     for format in known:
         if (reader := format.open(file)) is not None:
             return Observation(file.url, format, reader)
@@ -121,4 +150,4 @@ def _why_unknown(head: bytes) -> str:
         return "is a compressed archive: unpack it first"
     if head.startswith(b"version https://git-lfs"):
         return "is a Git LFS pointer, not the data: run git lfs pull"
-    return "is not a SIGPROC filterbank, FBH5 or UVH5 file"
+    return "is not a SIGPROC filterbank, FBH5, UVH5 or PSRFITS file"

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from radioray.errors import InputError
-from radioray.formats.reader import input_errors, open_observation
+from radioray.formats.reader import folder_format, input_errors, open_observation
 from radioray.runs.run import observation_key
 from radioray.storage import stores
 
@@ -31,20 +31,22 @@ class Input:
 
     @cached_property
     def name(self) -> str:
-        """The `observation` of its rows."""
+        """Return the `observation` of its rows."""
         return stores.redact(self.url)
 
     @cached_property
     def key(self) -> str:
+        """Return the name of its file in each table."""
         return observation_key(self.name)
 
     @cached_property
     def version(self) -> str:
-        """The key, and after a dot a hash that changes when the file does."""
+        """Return the key, and after a dot a hash that changes when the file does."""
         return f"{self.key}.{hashlib.sha256(repr((self.size_bytes, self.stamp)).encode()).hexdigest()[:12]}"
 
 
 def current_versions(urls: list[str]) -> list[Input]:
+    """Look up each input's size and stamp, with few requests."""
     folders = defaultdict(list)
     for url in urls:
         if not stores.is_local(url) and not url.startswith("http"):
@@ -71,14 +73,28 @@ def _listed(folder: str, urls: list[str], silent: dict[str, InputError]) -> dict
 
 def _looked_up(url: str, silent: dict[str, InputError]) -> Input:
     try:
-        return _described(url, _ask(url, lambda store, path: store.info(path), silent))
+        info = _ask(url, lambda store, path: store.info(path), silent)
+        return (
+            _of_folder(url, info)
+            if info["type"] == "directory" and stores.is_local(url)
+            else _described(url, info)
+        )
     except InputError as error:
         is_silent = urlsplit(url).netloc in silent
         return Input(url, error=stores.redact(str(error if is_silent else _why_unreadable(url) or error)))
 
 
+def _of_folder(url: str, info: dict[str, Any]) -> Input:
+    """Ask a folder's format for its version, since a folder's own size and time say nothing of its files."""
+    with input_errors(url):
+        format = folder_format(url)
+        if format and format.folder_version:
+            return Input(url, *format.folder_version(url))
+    return _described(url, info)
+
+
 def _ask(url: str, question: Callable[[Any, str], Any], silent: dict[str, InputError]) -> Any:
-    """A store that has stayed silent once is not waited for again."""
+    """Put a question to a store. One that has stayed silent once is not waited for again."""
     host = urlsplit(url).netloc
     with input_errors(url):
         if host in silent:

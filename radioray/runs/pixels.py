@@ -1,6 +1,7 @@
 """From a run's rows back to pixels: an observation's flags as a mask, and the data around a hit."""
 
 import hashlib
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from operator import attrgetter
@@ -82,25 +83,24 @@ def flag_mask(
         raise InputError(row["error"])
     geometry = geometry_of(row)
     if product or format_named(row["format"]).holds_visibilities:
-        with open_swept(row["observation"], geometry) as observation:
+        with open_swept(
+            row["observation"], geometry, json.loads(row["header"]).get("data_column")
+        ) as observation:
             geometry = observation.geometry(product)
     return paint_flags(flags.filter(pc.equal(flags["product"], product)), window or Window.whole(geometry))
 
 
-def flags_by_product(flags: pa.Table, observation: Observation) -> dict[str, pa.Table]:
+def flags_by_product(flags: pa.Table, products: Mapping[str, Geometry]) -> dict[str, pa.Table]:
     """Split an observation's flags by product, and refuse any that have no place in the file."""
+    flags = flags.drop_columns("observation")
     groups = flags.append_column("row", [np.arange(len(flags))]).group_by("product")
     found = groups.aggregate([("row", "list"), ("time_stop", "max"), ("channel_stop", "max")])
     for row in found.drop_columns("row_list").to_pylist():
-        shape = Window.whole(each).shape if (each := observation.products.get(row["product"])) else (0, 0)
+        shape = Window.whole(each).shape if (each := products.get(row["product"])) else (0, 0)
         if row["time_stop_max"] > shape[0] or row["channel_stop_max"] > shape[1]:
-            raise InputError(
-                f"{observation.url}: has no place for the flags of {row['product']}; sweep it again"
-            )
-    products = found["product"].to_pylist()
-    return {
-        product: flags.take(rows.values) for product, rows in zip(products, found["row_list"], strict=True)
-    }
+            raise ValueError(f"has no place for the flags of {row['product']}; sweep it again")
+    names = found["product"].to_pylist()
+    return {product: flags.take(rows.values) for product, rows in zip(names, found["row_list"], strict=True)}
 
 
 def paint_flags(flags: pa.Table, window: Window) -> np.ndarray:

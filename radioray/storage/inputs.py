@@ -3,7 +3,8 @@
 import glob
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 import fsspec
@@ -19,10 +20,11 @@ OTHER_EXTENSIONS = (".parquet", ".json", ".dat", ".log", ".png", "/")
 
 @dataclass(frozen=True)
 class Recognizer:
-    """Tells the observations in a folder from its other files."""
+    """Tells the observations in a folder from its other files. Some observations are folders themselves."""
 
     extensions: tuple[str, ...]
     by_content: Callable[[str], bool]
+    is_folder: Callable[[str, Collection[str]], bool]
 
     def accepts(self, url: str) -> bool:
         """Go by the extension, so that a broken file is reported; failing that, by the file's content."""
@@ -70,7 +72,7 @@ def _with_lists_read(names: list[str]) -> Iterator[str]:
 
 
 def _read_list(url: str) -> Iterator[str]:
-    """One name a line, perhaps in quotes. Blank lines, and those that start with #, are skipped."""
+    """Yield a list's names: one a line, perhaps in quotes. Blank lines and # comments are skipped."""
     try:
         with stores.reading(url):
             content = stores.read_bytes(url)
@@ -86,7 +88,7 @@ def _read_list(url: str) -> Iterator[str]:
 
 
 def _listed(name: str, list_folder: str) -> str:
-    """A relative name is looked for as on the command line, and failing that beside the list."""
+    """Look for a relative name as on the command line, and failing that beside the list."""
     if is_url(name) or not name:
         return name
     for spelling in (name, name.replace("\\", "/")):
@@ -97,7 +99,7 @@ def _listed(name: str, list_folder: str) -> str:
 
 
 def _local_matches(path: str) -> list[str]:
-    """Whatever exists under its very name is no pattern, even with brackets in it."""
+    """List a pattern's matches. What exists under its very name is no pattern, even with brackets in it."""
     if os.path.lexists(path):
         return [path]
     folder = path
@@ -108,19 +110,25 @@ def _local_matches(path: str) -> list[str]:
 
 
 def _local_files(path: str, wanted: Recognizer) -> list[str]:
-    return [
-        file
-        for match in _local_matches(path)
-        for file in (_walk(match, set(), wanted) if os.path.isdir(match) else [match])
-    ]
+    """List the files of a name or pattern. A match inside an observation's folder is only a part of that."""
+    files: dict[str, None] = {}
+    for match in _local_matches(path):
+        if not any(folder in files for folder in _folders_above(match)):
+            files |= dict.fromkeys(_walk(match, set(), wanted) if os.path.isdir(match) else [match])
+    return list(files)
+
+
+def _folders_above(path: str) -> list[str]:
+    """List the folders that a path lies in, the outermost first."""
+    return [path[:at] for at, letter in enumerate(path) if letter == "/"]
 
 
 def _walk(folder: str, visited: set[str], wanted: Recognizer) -> Iterator[str]:
-    """A folder that can't be listed is given as a file, to be recorded as failed."""
+    """Yield the observations in a folder, or the folder if it can't be listed, to be recorded as failed."""
     if os.path.realpath(folder) in visited:
         return
     visited.add(os.path.realpath(folder))
-    if not os.access(folder, os.R_OK | os.X_OK):
+    if not os.access(folder, os.R_OK | os.X_OK) or wanted.is_folder(folder, os.listdir(folder)):
         yield folder
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
@@ -155,11 +163,27 @@ def _list_remote(url: str, wanted: Recognizer) -> list[str]:
         matches = {name: info["type"] for name, info in store.glob(path, detail=True).items()}
     else:
         matches = {path: "directory"}
-    files = []
+    files: dict[str, None] = {}
     for match, kind in sorted(matches.items()):
+        if any(prefix + folder in files for folder in _folders_above(match)):
+            continue
         if kind == "directory":
             inside = (name for name in store.find(match) if "/." not in name.removeprefix(match.rstrip("/")))
-            files += [prefix + name for name in sorted(inside) if wanted.accepts(prefix + name)]
+            files |= dict.fromkeys(_accepted([prefix + name for name in sorted(inside)], wanted))
         elif not match.rpartition("/")[2].startswith("."):
-            files.append(prefix + match)
-    return files
+            files[prefix + match] = None
+    return list(files)
+
+
+def _accepted(urls: list[str], wanted: Recognizer) -> Iterator[str]:
+    """Yield the observation that each of a store's files is, or is a part of."""
+    names = defaultdict(set)
+    for url in urls:
+        for folder in _folders_above(url):
+            names[folder].add(url[len(folder) + 1 :].partition("/")[0])
+    observations = {folder for folder, inside in names.items() if wanted.is_folder(folder, inside)}
+    for url in urls:
+        if whole := [folder for folder in _folders_above(url) if folder in observations]:
+            yield whole[0]
+        elif wanted.accepts(url):
+            yield url

@@ -82,7 +82,7 @@ class RowIndex:
         for batch in _batches(self.baselines):
             self.batches.append([name for number in batch for name in self._add_products(number)])
             self.batch_of += [batch] * len(batch)
-        self._geometries.clear()
+        del self._geometries, self._columns  # The columns take five times the memory of the index.
 
     def _add_products(self, number: int) -> Iterator[str]:
         """Enter a baseline's products and yield their names. Those with the same times share geometries."""
@@ -94,6 +94,8 @@ class RowIndex:
         first, second = columns.antennas[:, rows[0]].tolist()
         for plane, geometry in zip(setup.planes, self._geometries[key], strict=True):
             name = f"{first}-{second}:{plane.label}"
+            if name in self.products:
+                raise ValueError(f"lists the polarization {plane.label} twice")
             self.products[name], self.places[name] = geometry, (number, plane)
             yield name
 

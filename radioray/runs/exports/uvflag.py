@@ -48,7 +48,7 @@ def write_uvflag(row: Mapping[str, Any], flags: pa.Table, path: Path) -> None:
             local, file_type=format_named(row["format"]).pyuvdata_type, read_data=False, run_check=False
         )
         uvflag = UVFlag(layout, mode="flag", history=f"Flagged by radioray {__version__}. ", run_check=False)
-        for product, rectangles in flags_by_product(flags, observation).items():
+        for product, rectangles in flags_by_product(flags, observation.products).items():
             _fill(uvflag, observation, product, rectangles)
         uvflag.write(str(path))
 

@@ -1,0 +1,1 @@
+"""Measurement Sets, through python-casacore. A set is a folder of tables on a disk."""
