@@ -170,6 +170,15 @@ def test_a_damaged_set_fails_with_one_line(tmp_path, name, keep, cause):
     assert "radioray-" not in str(failure.value)
 
 
+def test_damage_that_aborts_casacore_fails_only_its_own_set(tmp_path):
+    write_ms(path := tmp_path / "a.ms", WINDOWS[:1], n_samples=2)
+    description = (path / "SPECTRAL_WINDOW/table.dat").read_bytes()
+    at = description.index(b"ArrayColumnDesc") - 1
+    (path / "SPECTRAL_WINDOW/table.dat").write_bytes(description[:at] + bytes(512) + description[at + 512 :])
+    with pytest.raises(InputError, match=r"corrupt or cut short: casacore crashes on SPECTRAL_WINDOW$"):
+        read_all(path)
+
+
 def test_a_selection_from_another_set_is_refused(tmp_path):
     write_ms(tmp_path / "a.ms", WINDOWS[:1], n_samples=2)
     with opened(tmp_path / "a.ms") as table:

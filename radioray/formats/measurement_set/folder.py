@@ -8,11 +8,15 @@ temporary folder that has copies of those small files and links to the large one
 import os
 import re
 import shutil
+import subprocess
+import sys
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from radioray.formats.measurement_set import trial_read
 
 EXTENSIONS = (".ms", ".mms")
 SUBTABLES = ("DATA_DESCRIPTION", "FIELD", "POLARIZATION", "SPECTRAL_WINDOW")
@@ -59,11 +63,23 @@ def damage_named(copy: Path) -> Iterator[None]:
     """Say that casacore found the set damaged or locked, and name its files as the user knows them."""
     try:
         yield
-    except RuntimeError as error:
+    except (RuntimeError, MemoryError, UnicodeError) as error:
         if "could not be acquired" in str(error):
             raise ValueError("is locked by another program; try again when that has finished") from error
-        cause = str(error).replace(f"{copy}/", "").replace(str(copy), "the set")
+        cause = (
+            (str(error) or "it claims an array of impossible size")
+            .replace(f"{copy}/", "")
+            .replace(str(copy), "the set")
+        )
         raise ValueError(f"is a Measurement Set that is corrupt or cut short: {cause:.300}") from error
+
+
+def try_in_another_process(copy: Path) -> None:
+    """Raise if a table is damaged in a way that crashes casacore."""
+    command = [sys.executable, "-P", trial_read.__file__, copy, *(copy / name for name in SUBTABLES)]
+    trial = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
+    if trial.returncode < 0 and trial.stdout:
+        raise RuntimeError(f"casacore crashes on {trial.stdout.splitlines()[-1]}")
 
 
 def _copy_lock(real: Path, copy: Path, is_shared: bool) -> None:

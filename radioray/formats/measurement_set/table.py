@@ -14,6 +14,7 @@ from radioray.formats.measurement_set.folder import (
     damage_named,
     linked_copy,
     open_table,
+    try_in_another_process,
 )
 from radioray.formats.measurement_set.versions import version
 from radioray.formats.visibilities.axes import frequency_axis
@@ -38,11 +39,14 @@ class MeasurementSet(Visibilities):
         _check_files(folder)
         key = folder, version(str(folder)), column or DEFAULT_COLUMN
         self._copy, self._column = opened.enter_context(linked_copy(folder, shares_locks=writable)), key[2]
+        index = _last_index.get(key)
         with damage_named(self._copy):
+            if not index:
+                try_in_another_process(self._copy)
             self.table = opened.enter_context(open_table(self._copy, writable))
             self._check_table()
             sources = self._subtable("FIELD", "NAME")
-            if (index := _last_index.get(key)) is None:
+            if not index:
                 _last_index.clear()
                 index = _last_index[key] = self._sort_rows(sources)
         self.header = {"data_column": self._column, "n_rows": self.table.nrows(), "sources": sources}
