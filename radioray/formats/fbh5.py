@@ -14,6 +14,8 @@ from radioray.tiling import Window
 
 
 class Fbh5File:
+    """An open FBH5 file, as the `StoredSamples` of a `Filterbank`."""
+
     def __init__(self, file: Hdf5File) -> None:
         self._data = Hdf5Array(file, "data")
         shape, self.dtype = self._data.shape, self._data.dtype
@@ -29,16 +31,27 @@ class Fbh5File:
         self.notes: list[str] = []
         limits.require_ifs(self.n_ifs)
         limits.require_ifs(limits.number(self.header, "nifs", 1))
-        if limits.number(self.header, "nchans", n_channels) != n_channels:
-            raise ValueError(f"nchans is {self.header['nchans']}, but data has {n_channels} channels")
+        self._check_nchans(n_channels)
         self.geometry = limits.filterbank_geometry(self.header, n_samples, n_channels)
         chunks = self._data.chunks or (1, 1, 1)
         self.chunk_shape = min(chunks[0], n_samples), min(chunks[2], n_channels)
 
     def samples(self, window: Window, n_ifs: int) -> np.ndarray:
-        """[time, IF, channel] of the first `n_ifs` IFs."""
+        """Read [time, IF, channel] of the first `n_ifs` IFs."""
         times, channels = window.within(Window.whole(self.geometry))
         return self._data.read((times, slice(0, n_ifs), channels))
+
+    def _check_nchans(self, n_channels: int) -> None:
+        """Accept the nchans that old versions of blimpy left as they averaged channels, and no other."""
+        claimed = limits.number(self.header, "nchans", n_channels)
+        if claimed == n_channels:
+            return
+        factor, left_over = divmod(
+            claimed, max(n_channels, 1)
+        )  # blimpy drops the channels that are left over.
+        if not (factor >= 2 and (not left_over or left_over < factor <= n_channels)):
+            raise ValueError(f"nchans is {self.header['nchans']}, but data has {n_channels} channels")
+        self.notes.append(f"nchans is still {claimed:.0f}, but data was averaged to {n_channels} channels")
 
 
 def _open(file: InputFile) -> Filterbank | None:

@@ -31,6 +31,8 @@ class StoredSamples(Protocol):
 
 
 class Filterbank(Reader):
+    """Reads stored samples as total power."""
+
     def __init__(self, file: StoredSamples) -> None:
         self._file = file
         self.header, self.notes = file.header, file.notes
@@ -42,23 +44,26 @@ class Filterbank(Reader):
 
     @cached_property
     def _rule(self) -> PowerRule:
-        """Taken from pixels that depend on the file alone, so that every window gets the same."""
+        """Choose the rule from pixels that depend on the file alone, so that every window gets the same."""
         if self._file.n_ifs == 1 and self._file.dtype.itemsize <= 4:
             return PowerRule()
         n_ifs = self._file.n_ifs
         sample = np.empty((n_ifs, 0))
-        for probe in range(MOST_PROBES):
-            pixels = self._file.samples(self._probe(probe), n_ifs).swapaxes(0, 1).reshape(n_ifs, -1)
+        for index in range(MOST_PROBES):
+            pixels = (
+                self._file.samples(probe(self._file.geometry, index), n_ifs).swapaxes(0, 1).reshape(n_ifs, -1)
+            )
             sample = np.hstack([sample, pixels[:, usable(pixels)]])
             if sample.shape[1] > 2 * PROBE_PIXELS:
                 break
         return PowerRule.from_sample(sample)
 
-    def _probe(self, index: int) -> Window:
-        geometry = self._file.geometry
-        width = min(PROBE_PIXELS, geometry.n_channels)
-        height = min(PROBE_PIXELS // width, geometry.n_samples)
-        down, across = ((0.5 + index * step) % 1 for step in PROBE_STEPS)
-        sample = int(down * (geometry.n_samples - height + 1))
-        channel = int(across * (geometry.n_channels - width + 1))
-        return Window(sample, sample + height, channel, channel + width)
+
+def probe(geometry: Geometry, index: int, n_pixels: int = PROBE_PIXELS) -> Window:
+    """Return one of a fixed sequence of windows that spread evenly over a file."""
+    width = min(n_pixels, geometry.n_channels)
+    height = min(n_pixels // width, geometry.n_samples)
+    down, across = ((0.5 + index * step) % 1 for step in PROBE_STEPS)
+    sample = int(down * (geometry.n_samples - height + 1))
+    channel = int(across * (geometry.n_channels - width + 1))
+    return Window(sample, sample + height, channel, channel + width)

@@ -22,16 +22,19 @@ POLARIZATIONS = (1, 12)
 
 
 def require(name: str, value: Any, limits: tuple[float, float]) -> None:
+    """Refuse a value outside its limits."""
     if not limits[0] <= value <= limits[1]:
         raise ValueError(f"{name} is {value}, outside the limits {limits[0]:g} to {limits[1]:g}")
 
 
 def require_ifs(n_ifs: Any) -> None:
+    """Refuse a number of IFs that no instrument writes."""
     if n_ifs not in IFS:
         raise ValueError(f"nifs is {n_ifs}, but must be 1, 2 or 4")
 
 
 def checked(geometry: Geometry) -> Geometry:
+    """Return a geometry, if it lies within the limits."""
     require("nchans", geometry.n_channels, CHANNELS)
     require("the number of samples", geometry.n_samples, SAMPLES)
     require("the number of pixels", geometry.n_samples * geometry.n_channels, PIXELS)
@@ -43,6 +46,7 @@ def checked(geometry: Geometry) -> Geometry:
 
 
 def number(header: Mapping[str, Any], key: str, default: float | None = None) -> float:
+    """Return a keyword that must be a number."""
     value = header.get(key, default)
     if value is None:
         raise ValueError(f"the header has no {key}")
@@ -53,7 +57,7 @@ def number(header: Mapping[str, Any], key: str, default: float | None = None) ->
 
 
 def filterbank_geometry(header: Mapping[str, Any], n_samples: int, n_channels: int) -> Geometry:
-    """From the keywords that SIGPROC and FBH5 share."""
+    """Make the axes from the keywords that SIGPROC and FBH5 share."""
     nfpc = number(header, "nfpc", 0)
     return checked(
         Geometry(
@@ -71,7 +75,7 @@ def filterbank_geometry(header: Mapping[str, Any], n_samples: int, n_channels: i
 
 
 def plain(value: Any) -> Any:
-    """A header's value as JSON can hold it."""
+    """Return a header's value as JSON can hold it."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):

@@ -7,10 +7,11 @@ from radioray.errors import UsageError
 from radioray.formats.fbh5 import FBH5
 from radioray.formats.interface import Format
 from radioray.formats.measurement_set.format import MEASUREMENT_SET
+from radioray.formats.psrfits.file import PSRFITS
 from radioray.formats.sigproc.file import SIGPROC
 from radioray.formats.uvh5 import UVH5
 
-BUILT_IN = (SIGPROC, FBH5, UVH5, MEASUREMENT_SET)
+BUILT_IN = (SIGPROC, FBH5, UVH5, PSRFITS, MEASUREMENT_SET)
 ENTRY_POINT_GROUP = "radioray.formats"
 
 

@@ -34,7 +34,8 @@ class BytesSource(LocalSource):
         self.content, self.size = content, len(content)
 
     def read_into(self, start, buffer):
-        buffer.reshape(-1)[:] = np.frombuffer(self.content, np.uint8, buffer.size, start)
+        target = np.frombuffer(buffer, np.uint8)
+        target[:] = np.frombuffer(self.content[start : start + len(target)], np.uint8)
 
 
 def open_bytes(content):

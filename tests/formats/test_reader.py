@@ -74,18 +74,43 @@ def test_blimpy_reads_what_is_written(tmp_path, extension):
     assert (waterfall.header["foff"], waterfall.header["source_name"]) == (2.5e-6, "Tau Ceti")
 
 
+SIGN_MARKS = [b"\xff", b"\1"]
+
+
 @seeded
 @given(
     bits=st.sampled_from([1, 2, 4, 8, 16]), signed=st.booleans(), n_bytes=st.integers(1, 40), data=st.data()
 )
 def test_any_window_of_integer_samples_is_right(tmp_path_factory, bits, signed, n_bytes, data):
     lowest = -(2 ** (bits - 1)) if signed else 0
-    samples = np.random.default_rng(n_bytes).integers(lowest, lowest + 2**bits, (7, 1, 8 * n_bytes))
+    samples = np.random.default_rng(n_bytes).integers(lowest, lowest + 2**bits, (3, 1, 8 * n_bytes))
     stored = samples.astype(f"<{'i' if signed else 'u'}{max(bits // 8, 1)}")
     path = write_fil(
-        tmp_path_factory.getbasetemp() / "bits.fil", stored, bits, signed=b"\1" if signed else b"\xff"
+        tmp_path_factory.getbasetemp() / "bits.fil", stored, bits, signed=SIGN_MARKS[signed != (bits == 8)]
     )
     assert_any_window_is_right(path, samples[:, 0], data)
+
+
+@pytest.mark.parametrize("mark", SIGN_MARKS)
+@pytest.mark.parametrize(
+    ("dtype", "bits", "level", "noise"),
+    [
+        *(("u1", 8, level, noise) for level, noise in [(128, 16), (64, 6), (190, 6), (12, 4), (128, 60)]),
+        *(("i1", 8, level, noise) for level, noise in [(0, 16), (-64, 6), (64, 6), (25, 8), (0, 60)]),
+        *[("<u2", 16, 32768, 300), ("<u2", 16, 9000, 300), ("<i2", 16, 0, 300), ("<i2", 16, -9000, 300)],
+        *[("u1", 4, 7.5, 2), ("i1", 4, -0.5, 2), ("u1", 2, 1.5, 1), ("i1", 2, -0.5, 1)],
+    ],
+)
+def test_the_samples_tell_whether_they_are_signed_whatever_the_header_says(
+    tmp_path, mark, dtype, bits, level, noise
+):
+    lowest = -(2 ** (bits - 1)) if "i" in dtype else 0
+    samples = np.random.default_rng(0).normal(level, noise, (16, 1, 4096))
+    samples[:, :, [50, 900]] += [0.4 * 2**bits, 2**bits]
+    samples[:, :, 2000:2100] = 0
+    samples = samples.round().clip(lowest, lowest + 2**bits - 1).astype(dtype)
+    with open_observation(write_fil(tmp_path / "a", samples, bits, signed=mark)) as observation:
+        np.testing.assert_array_equal(observation.read(), samples[:, 0])
 
 
 STORAGES = [
@@ -198,12 +223,22 @@ def test_optional_keywords_may_be_missing(tmp_path, write):
         assert observation.products == {"": Geometry(3, 128, 8400.0, pytest.approx(-2.79), 18.25)}
 
 
-def test_a_table_of_channel_frequencies_gives_the_axis(tmp_path):
-    table = b"".join(text("fchannel") + np.float64(1400 - i).tobytes() for i in range(4))
-    header = sigproc_header(nbits=8, tsamp=1.0, FREQUENCY_START=table, FREQUENCY_END=b"")
-    (tmp_path / "a").write_bytes(header + bytes(8))
+@pytest.mark.parametrize("n_channels", [4, 3270, 4096, 2**18 + 8])
+def test_a_table_of_channel_frequencies_of_any_length_gives_the_axis(tmp_path, n_channels):
+    table = b"".join(text("fchannel") + np.float64(1400 - i / 1024).tobytes() for i in range(n_channels))
+    header = sigproc_header(nbits=8, FREQUENCY_START=table, FREQUENCY_END=b"", tsamp=1.0)
+    samples = np.random.default_rng(0).integers(0, 256, (2, n_channels), np.uint8)
+    (tmp_path / "a").write_bytes(header + samples.tobytes())
     with open_observation(tmp_path / "a") as observation:
-        assert observation.geometry() == Geometry(2, 4, 1400.0, -1e6, 1.0)
+        assert observation.geometry() == Geometry(2, n_channels, 1400.0, -1e6 / 1024, 1.0)
+        np.testing.assert_array_equal(observation.read(), samples)
+
+
+@pytest.mark.parametrize("nchans", [256, 128 * 3 + 2, 2**20])
+def test_the_stale_nchans_of_a_scrunched_file_is_noted_and_passed_over(tmp_path, nchans):
+    with open_observation(write_h5(tmp_path / "a", powers((3, 1, 128)), nchans=nchans)) as observation:
+        assert observation.geometry().n_channels == 128
+        assert f"nchans is still {nchans}" in observation.notes[0]
 
 
 @pytest.mark.parametrize(

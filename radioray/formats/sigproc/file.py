@@ -2,45 +2,53 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from radioray.formats import limits
-from radioray.formats.filterbank import Filterbank
+from radioray.formats.filterbank import Filterbank, probe
 from radioray.formats.interface import Format, InputFile
+from radioray.formats.packing import read_spectra
 from radioray.formats.sigproc.header import MAGIC, parse_header
-from radioray.storage.byte_ranges import Source, read_runs
+from radioray.formats.sigproc.signedness import are_signed
+from radioray.storage.byte_ranges import Source, read_range
 from radioray.tiling import Window
 
 BITS = (1, 2, 4, 8, 16, 32, 64)
+# A million pixels in all, which takes in a whole row of most files, and so its bright signals.
+SIGN_PROBES, SIGN_PROBE_PIXELS = 4, 1 << 18
 
 
 class SigprocFile:
+    """An open SIGPROC file, as the `StoredSamples` of a `Filterbank`."""
+
     chunk_shape = (1, 1)
 
     def __init__(self, source: Source, head: bytes) -> None:
         self._source = source
-        self.header, self._data_start = parse_header(head)
+        self.header, self._data_start = parse_header(head, partial(read_range, source))
         n_channels, self.n_ifs, self._bits = self._layout()
         self._spectrum_bytes = n_channels * self._bits // 8
         n_samples, self.notes = self._count_rows()
         self.geometry = limits.filterbank_geometry(self.header, n_samples, n_channels)
-        # SIGPROC itself writes -1 for unsigned.
-        kind = "f" if self._bits >= 32 else "i" if self.header.get("signed", 0) > 0 else "u"
-        self.dtype = np.dtype(f"<{kind}{max(self._bits // 8, 1)}")
+        self.dtype = np.dtype(f"<{'f' if self._bits >= 32 else 'u'}{max(self._bits // 8, 1)}")
+        if self._bits < 32 and self.header.get("signed") and self._is_signed():
+            self.dtype = np.dtype(f"<i{self.dtype.itemsize}")
 
     def samples(self, window: Window, n_ifs: int) -> np.ndarray:
-        """[time, IF, channel] of the first `n_ifs` IFs."""
-        first_byte = window.channel_start * self._bits // 8
-        n_bytes = -(-window.channel_stop * self._bits // 8) - first_byte
+        """Read [time, IF, channel] of the first `n_ifs` IFs."""
         spectra = np.arange(window.time_start, window.time_stop)[:, None] * self.n_ifs + np.arange(n_ifs)
-        starts = self._data_start + first_byte + spectra.ravel() * self._spectrum_bytes
-        stored = read_runs(self._source, starts, n_bytes).view(self.dtype)
-        if self._bits < 8:
-            skipped = window.channel_start % (8 // self._bits)
-            stored = _unpack(stored, self._bits)[:, skipped : skipped + window.shape[1]]
-        return stored.reshape(window.shape[0], n_ifs, -1)
+        starts = self._data_start + spectra * self._spectrum_bytes
+        channels = slice(window.channel_start, window.channel_stop)
+        return read_spectra(self._source, starts, channels, self._bits, self.dtype)
+
+    def _is_signed(self) -> bool:
+        """Ask the samples. Failing that, follow SIGPROC for bytes, which alone it marks, else PRESTO."""
+        windows = {probe(self.geometry, index, SIGN_PROBE_PIXELS) for index in range(SIGN_PROBES)}
+        codes = np.concatenate([self.samples(window, 1).ravel() for window in windows])
+        return are_signed(codes, self._bits, default=(self.header["signed"] < 0) == (self._bits == 8))
 
     def _layout(self) -> tuple[int, int, int]:
         n_channels, bits = (int(limits.number(self.header, key)) for key in ("nchans", "nbits"))
@@ -66,15 +74,6 @@ class SigprocFile:
         if self.header.get("nsamples", 0) > n_rows:
             return n_rows, [f"cut short: holds {n_rows} of the header's {self.header['nsamples']} rows"]
         return n_rows, []
-
-
-def _unpack(packed: np.ndarray, bits: int) -> np.ndarray:
-    """The first channel lies in the lowest bits. Shifting up and then down keeps a signed sample's sign."""
-    every_byte = np.arange(256, dtype=np.uint8)[:, None]
-    raised = every_byte << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
-    table = raised.view(packed.dtype) >> (8 - bits)
-    # Looked up as one integer a byte, which is several times faster than as a row of samples.
-    return table.view(f"u{8 // bits}")[:, 0].take(packed.view(np.uint8)).view(packed.dtype)
 
 
 def _open(file: InputFile) -> Filterbank | None:

@@ -2,13 +2,17 @@
 
 import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
+
+import numpy as np
 
 from radioray.formats.limits import plain
 
 MAGIC = b"\x0c\0\0\0HEADER_START"
+# Without the table of channels, which may have any length.
 MAX_HEADER_BYTES = 1 << 16
+FIRST_TABLE_ENTRIES = 1 << 12
 
 TEXT, NOTHING = "text", ""
 # Values are `struct` codes.
@@ -21,30 +25,52 @@ TYPES = {
     **dict.fromkeys(["src_raj", "src_dej", "az_start", "za_start"], "d"),
     "signed": "b",
 }
+_FCHANNEL = b"\x08\0\0\0fchannel"
+_ENTRY = np.dtype([("keyword", f"S{len(_FCHANNEL)}"), ("mhz", "<f8")])
 _KEYWORD = re.compile(rb"[A-Za-z][\w.\-]{0,79}")
 _CONTROL = re.compile(rb"[\0-\x08]")
 
 
-def parse_header(head: bytes) -> tuple[dict[str, Any], int]:
-    """The keywords at the start of a file, and the offset of its first sample."""
+def parse_header(head: bytes, read: Callable[[int, int], bytes]) -> tuple[dict[str, Any], int]:
+    """Return the keywords at the start of a file, and the offset of its first sample.
+
+    A table of channels can be far longer than `head`, so it is fetched by `read(start, stop)` and cut out.
+    """
     header: dict[str, Any] = {}
-    frequencies_mhz: list[float] = []
-    key, at = "HEADER_START", len(MAGIC)
+    key, at, table_bytes = "HEADER_START", len(MAGIC), 0
+    frequencies_mhz = np.empty(0)
     while True:
+        if head.startswith(_FCHANNEL, at) and len(table := _read_table(read, at + table_bytes)):
+            frequencies_mhz, key = np.append(frequencies_mhz, table), "fchannel"
+            table_bytes += len(table) * _ENTRY.itemsize
+            head = head[:at] + read(at + table_bytes, MAX_HEADER_BYTES + table_bytes)
         previous, key = key, _keyword(head, at)
         if not key:
             raise ValueError(_why_unfinished(head, at, previous))
         at += 4 + len(key)
         if key == "HEADER_END":
-            return header | _frequency_axis(frequencies_mhz), at
+            return header | _frequency_axis(frequencies_mhz), at + table_bytes
         value, at = _value(head, at, key)
-        if key == "fchannel":
-            frequencies_mhz.append(value)
-        elif value is not None:
+        if value is not None:
             header[key] = plain(value)
 
 
+def _read_table(read: Callable[[int, int], bytes], start: int) -> np.ndarray:
+    """Read the frequencies of a run of `fchannel` keywords, in pieces that double in size."""
+    pieces, n_entries = [], FIRST_TABLE_ENTRIES
+    while True:
+        content = read(start, start + n_entries * _ENTRY.itemsize)
+        entries = np.frombuffer(content, _ENTRY, len(content) // _ENTRY.itemsize)
+        n_found = int(np.append(entries["keyword"] == _FCHANNEL, False).argmin())
+        pieces.append(entries["mhz"][:n_found])
+        if n_found < n_entries:
+            return np.concatenate(pieces)
+        start, n_entries = start + len(content), 2 * n_entries
+
+
 def format_header(header: Mapping[str, Any]) -> bytes:
+    """Write keywords of known types as a header."""
+
     def text(value: str) -> bytes:
         return struct.pack("<i", len(value.encode())) + value.encode()
 
@@ -61,13 +87,13 @@ def _text(head: bytes, at: int) -> bytes | None:
 
 
 def _keyword(head: bytes, at: int) -> str:
-    """The keyword that starts here, or "" if none does."""
+    """Return the keyword that starts here, or "" if none does."""
     text = _text(head, at)
     return text.decode() if text and _KEYWORD.fullmatch(text) else ""
 
 
 def _value(head: bytes, at: int, key: str) -> tuple[Any, int]:
-    """Writers add keywords of their own. The type of one is the first that leads on to another keyword."""
+    """Read a value. An unknown keyword's type is the first that leads on to another keyword."""
     if key in TYPES:
         types = ["b", "i"] if key == "signed" else [TYPES[key]]
     else:
@@ -96,12 +122,14 @@ def _why_unfinished(head: bytes, at: int, key: str) -> str:
     return f"its SIGPROC header is corrupt at byte {at}, after {key}"
 
 
-def _frequency_axis(frequencies_mhz: list[float]) -> dict[str, Any]:
-    """Old files list every channel's frequency in place of fch1 and foff."""
+def _frequency_axis(frequencies_mhz: np.ndarray) -> dict[str, Any]:
+    """Make fch1, foff and nchans of the table that some files have in their place."""
     if len(frequencies_mhz) < 2:
         return {}
-    first, count = frequencies_mhz[0], len(frequencies_mhz)
-    step = (frequencies_mhz[-1] - first) / (count - 1)
-    if not all(abs(f - first - i * step) < abs(step) / 10 for i, f in enumerate(frequencies_mhz)):
-        raise ValueError("its table of channel frequencies is not evenly spaced")
-    return {"fch1": plain(first), "foff": plain(step), "nchans": count}
+    with np.errstate(all="ignore"):
+        grid_mhz, step = np.linspace(
+            frequencies_mhz[0], frequencies_mhz[-1], len(frequencies_mhz), retstep=True
+        )
+        if not (np.abs(frequencies_mhz - grid_mhz) < abs(step) / 10).all():
+            raise ValueError("its table of channel frequencies is not evenly spaced")
+    return {"fch1": plain(frequencies_mhz[0]), "foff": plain(step), "nchans": len(frequencies_mhz)}

@@ -1,0 +1,1 @@
+"""Search-mode PSRFITS, read by byte ranges from any store."""
