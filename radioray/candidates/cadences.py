@@ -9,9 +9,11 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from radioray.candidates.events import EVENTS, Band, judge_band, ranked, split_into_bands
+from radioray.candidates.bands import Band, split_into_bands
+from radioray.candidates.events import EVENTS, judge_band
 from radioray.candidates.grouping import Cadence, Scan, find_cadences, named_cadence
-from radioray.candidates.linking import ScanHits, link_hits
+from radioray.candidates.ranking import ranked
+from radioray.candidates.scan_hits import ScanHits
 from radioray.cluster.map import map_items
 from radioray.cluster.placement import check_visible
 from radioray.cluster.session import cluster_address, is_connected, ray_session
@@ -125,7 +127,7 @@ def _bands(run: Run, cadences: list[Cadence], max_curvature: float | None) -> It
     for number, group in enumerate(cadences):
         if not group.problem:
             scans = [ScanHits.of(scan, run.hits_of(scan.observation), group) for scan in group.scans]
-            yield from split_into_bands(number, group, scans, link_hits(scans, group.is_on, max_curvature))
+            yield from split_into_bands(number, group, scans, max_curvature)
 
 
 def _map_bands(

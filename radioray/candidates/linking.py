@@ -1,223 +1,279 @@
 """Joins a cadence's hits into tracks, one for each signal.
 
-A track is a parabola, f(t) = state · (1, t, t²/2) in Hz, with t in seconds from the middle of the first ON
-scan's first sample. Each hit measures its frequency and drift, and a Kalman filter carries those with their
-errors through the gaps. Every step works on all tracks at once.
+Each hit of an ON scan is followed through the other scans under each model of `paths`. A track's score is
+the log odds that its hits are one signal, against their being strays that happen to line up. The best
+tracks take their hits first. Every step works on many tracks at once.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 
-from radioray.candidates.grouping import Cadence, Scan
-from radioray.spectrogram import SECONDS_IN_DAY
+from radioray.candidates.chance_links import drift_density, shape_log_odds, stray_densities
+from radioray.candidates.paths import PLAIN, PathModels, Paths
+from radioray.candidates.scan_hits import DISTINCT_WIDTHS, FWHM_PER_SIGMA, ScanHits
 
+NO_HIT = -1
 # A hit joins a track within this χ² of two degrees of freedom, which a true one exceeds once in 10⁴.
 GATE = 18.4
-# No fit is trusted beyond these, in channels: of position, and of shift over a scan.
-LEAST_ERRORS = (0.35, 0.5)
-# The further errors of a transmitter that wanders. ON scans allow them only away from zero drift,
-# where chance matches are rare.
-WANDER_ERRORS = (2.5, 1.5)
-LEAST_WANDERING_SHIFT = 8.0
-# Earth's rotation alone gives 7 × 10⁻⁵ Hz/s² at 8 GHz, in proportion to frequency.
-MAX_CURVATURE_HZ_S2, CURVATURE_AT_HZ = 1.5e-4, 8e9
-NO_HIT = -1
-
-
-@dataclass(frozen=True, eq=False)
-class ScanHits:
-    """A scan's hits in order of `measured[:, 0]`, their frequency at mid-scan; `measured[:, 1]` is drift."""
-
-    scan: Scan
-    first_s: float
-    measured: np.ndarray
-    variances: np.ndarray
-    width_hz: np.ndarray
-    snr: np.ndarray
-
-    @classmethod
-    def of(cls, scan: Scan, hits: pa.Table, cadence: Cadence) -> "ScanHits":
-        geometry, origin = scan.geometry, cadence.first_on.geometry
-        first_s = (geometry.start_mjd - origin.start_mjd) * SECONDS_IN_DAY + (
-            geometry.tsamp_s - origin.tsamp_s
-        ) / 2
-        names = "frequency_mhz", "drift_hz_s", "drift_error_hz_s", "width_hz", "snr"
-        start_mhz, drift, drift_error, width_hz, snr = (hits[name].to_numpy() for name in names)
-        span_s = max(geometry.n_samples - 1, 1) * geometry.tsamp_s
-        middle_hz = start_mhz * 1e6 + drift * span_s / 2
-        drift_error = np.nan_to_num(drift_error, posinf=0)
-        errors = np.stack([drift_error * span_s / 12**0.5, drift_error], axis=1)
-        floors = np.maximum(abs(geometry.foff_hz), width_hz / 3)[:, None] * LEAST_ERRORS / [1, span_s]
-        order = np.argsort(middle_hz, kind="stable")
-        measured = np.stack([middle_hz, drift], axis=1)
-        return cls(
-            scan, first_s, measured[order], (errors**2 + floors**2)[order], width_hz[order], snr[order]
-        )
-
-    @property
-    def times_s(self) -> np.ndarray:
-        return self.first_s + np.arange(self.scan.geometry.n_samples) * self.scan.geometry.tsamp_s
-
-    @property
-    def middle_s(self) -> float:
-        return self.first_s + (self.scan.geometry.n_samples - 1) / 2 * self.scan.geometry.tsamp_s
-
-    @property
-    def projection(self) -> np.ndarray:
-        """Takes a state to the frequency and drift that a straight fit in this scan gives."""
-        mean_square_s2 = self.middle_s**2 + (self.scan.geometry.duration_s**2) / 12
-        return np.array([[1, self.middle_s, mean_square_s2 / 2], [0, 1, self.middle_s]])
-
-    def in_channels(self, errors: tuple[float, float]) -> np.ndarray:
-        """The variances of frequency and drift for errors of position and shift in channels."""
-        return (np.multiply(errors, self.scan.geometry.foff_hz) / [1, self.scan.geometry.duration_s]) ** 2
-
-    def part(self, rows: slice) -> "ScanHits":
-        columns = self.measured, self.variances, self.width_hz, self.snr
-        return ScanHits(self.scan, self.first_s, *(column[rows] for column in columns))
+# The prior odds of each further model against the plain one, and of a signal's being in every ON scan.
+OTHER_MODEL_ODDS, EVERY_ON_ODDS = 0.005, 10.0
+# A signal's S/N changes from scan to scan by about this factor, and a change costs at most these log odds.
+USUAL_FLICKER, MOST_FLICKER_COST = 2.0, 4.0
+# The tracks that are kept for each first hit and model, as they branch.
+BRANCHES = 4
+# A model is not tried on a hit whose own shape gives it lower log odds than this.
+LEAST_SHAPE_LOG_ODDS = -3.5
+# Nor where the band that its path strays over in a scan holds more free hits than this. From scan to scan it
+# moves some fifty times as far, and would always find one.
+MOST_STRAYS = 0.02
+# Strays are counted once the signals have been linked. The first attempt takes this share of hits for strays.
+FIRST_STRAY_SHARE = 0.1
+# A track with this many hits is no coincidence.
+CONVINCING_HITS = 3
+# Bounds the memory of the covariances.
+TRACKS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True, eq=False)
 class Tracks:
-    """`hits[track, scan]` indexes that scan's hits, or is `NO_HIT`. `misfit` is the χ² of the links."""
+    """Linked hits. `hits[track, scan]` indexes that scan's hits, or is `NO_HIT`."""
 
-    state: np.ndarray
-    covariance: np.ndarray
     hits: np.ndarray
-    width_hz: np.ndarray
-    snr: np.ndarray
-    misfit: np.ndarray
-    wanders: np.ndarray
+    model: np.ndarray
+    score: np.ndarray
 
     def __len__(self) -> int:
-        return len(self.state)
+        return len(self.hits)
 
     def __getitem__(self, rows: np.ndarray | slice | list[int]) -> "Tracks":
-        return Tracks(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Tracks(self.hits[rows], self.model[rows], self.score[rows])
+
+    @property
+    def has_hit(self) -> np.ndarray:
+        return self.hits != NO_HIT
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Tracks"]) -> "Tracks":
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+    def concatenate(cls, parts: Sequence["Tracks"], n_scans: int) -> "Tracks":
+        """Join any number of sets of tracks."""
+        parts = [cls(np.empty((0, n_scans), int), np.empty(0, int), np.empty(0)), *parts]
+        return cls(*map(np.concatenate, zip(*((p.hits, p.model, p.score) for p in parts), strict=True)))
 
 
-def link_hits(scans: Sequence[ScanHits], is_on: Sequence[bool], max_curvature: float | None = None) -> Tracks:
-    """One track for each signal that has a hit in an ON scan, in order of frequency.
+def link_hits(scans: Sequence[ScanHits], is_on: np.ndarray, models: PathModels) -> Tracks:
+    """Return one track for each signal that has a hit in an ON scan.
 
-    Tracks through all the ON scans take their hits first, so that a passing burst can't break one up.
+    Most interference lies on a plain track through ON and OFF scans, and is set aside first. All models then
+    compete for the hits that are left: once to learn how many of them are strays, and again knowing that.
     """
-    ons = [index for index, on in enumerate(is_on) if on]
-    free = {index: np.ones(len(scans[index].snr), bool) for index in ons}
-    found = []
-    for wanders, least_hits in ((False, len(ons)), (True, len(ons)), (False, 1)):
-        while True:
-            seeded = [_followed(scans, seed, free, wanders, max_curvature) for seed in ons]
-            tracks = Tracks.concatenate(seeded)
-            tracks = tracks[(tracks.hits != NO_HIT).sum(axis=1) >= least_hits]
-            found.append(tracks[list(_claim(tracks, free))])
-            if not len(tracks):
-                break
-    tracks = Tracks.concatenate(found)
-    _link_off_scans(tracks, scans, [index for index, on in enumerate(is_on) if not on])
-    return tracks[np.lexsort(tracks.state.T[::-1])]
+    every = [np.ones(len(scan), bool) for scan in scans]
+    crowding = stray_densities(scans, every)
+    plain = _Linker(scans, is_on, models, crowding, None).link(every)
+    n_on, n_off = plain.has_hit[:, is_on].sum(axis=1), plain.has_hit[:, ~is_on].sum(axis=1)
+    settled = plain[(n_off > 1) | ((n_off > 0) & (n_on == is_on.sum()))]
+    free = unlinked(scans, settled)
+    crowding = stray_densities(scans, free)
+    rest = _Linker(scans, is_on, models, [FIRST_STRAY_SHARE * each for each in crowding], crowding).link(free)
+    if (rest.model != PLAIN).any():
+        convincing = rest[rest.has_hit.sum(axis=1) >= min(CONVINCING_HITS, max(is_on.sum(), 2))]
+        strays = [was & still for was, still in zip(free, unlinked(scans, convincing), strict=True)]
+        rest = _Linker(scans, is_on, models, stray_densities(scans, strays), crowding).link(free)
+    return Tracks.concatenate([settled, rest], len(scans))
 
 
-def corrected(
-    state: np.ndarray,
-    covariance: np.ndarray,
-    projection: np.ndarray,
-    measured: np.ndarray,
-    variances: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The Kalman update, of one track or of many."""
-    noise = variances[..., None] * np.eye(2)
-    gain = covariance @ projection.T @ np.linalg.inv(projection @ covariance @ projection.T + noise)
-    kept = np.eye(3) - gain @ projection
-    state = state + (gain @ (measured - state @ projection.T)[..., None])[..., 0]
-    return state, kept @ covariance @ kept.mT + gain @ noise @ gain.mT
+def unlinked(scans: Sequence[ScanHits], tracks: Tracks) -> list[np.ndarray]:
+    """Mark each scan's hits that are on none of the tracks."""
+    return [~np.isin(np.arange(len(scan)), hits) for scan, hits in zip(scans, tracks.hits.T, strict=True)]
 
 
-def _followed(
-    scans: Sequence[ScanHits],
-    seed: int,
-    free: dict[int, np.ndarray],
-    wanders: bool,
-    max_curvature: float | None,
-) -> Tracks:
-    """A track from each free hit of the seed scan, through the other ON scans from the nearest on."""
-    free = {index: mask & (_may_wander(scans[index]) | (not wanders)) for index, mask in free.items()}
-    tracks = _seeds(scans, seed, np.flatnonzero(free[seed]), wanders, max_curvature)
-    for index in sorted(set(free) - {seed}, key=lambda i: abs(scans[i].middle_s - scans[seed].middle_s)):
-        _extend(tracks, scans[index], index, free[index], tracks.wanders)
-    return tracks
+def with_explained_hits(scans: Sequence[ScanHits], tracks: Tracks) -> list[ScanHits]:
+    """Mark the hits that were linked to another."""
+    alone = unlinked(scans, tracks[tracks.has_hit.sum(axis=1) > 1])
+    return [replace(scan, is_explained=~mask) for scan, mask in zip(scans, alone, strict=True)]
 
 
-def _may_wander(scan: ScanHits) -> np.ndarray:
-    geometry = scan.scan.geometry
-    return np.abs(scan.measured[:, 1] * geometry.duration_s / geometry.foff_hz) > LEAST_WANDERING_SHIFT
+def of_hits(tracks: Tracks, columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Gather one column of each scan's hits as [track, scan, ...], with NaN where a track has no hit."""
+    values = np.full(tracks.hits.shape + columns[0].shape[1:], np.nan)
+    for index, column in enumerate(columns):
+        linked = tracks.hits[:, index] != NO_HIT
+        values[linked, index] = column[tracks.hits[linked, index]]
+    return values
 
 
-def _seeds(
-    scans: Sequence[ScanHits], seed: int, rows: np.ndarray, wanders: bool, max_curvature: float | None
-) -> Tracks:
-    scan = scans[seed]
-    measured, variances = (
-        scan.measured[rows],
-        scan.variances[rows] + wanders * scan.in_channels(WANDER_ERRORS),
-    )
-    curvature = MAX_CURVATURE_HZ_S2 * np.maximum(measured[:, 0] / CURVATURE_AT_HZ, 1)
-    if max_curvature is not None:
-        curvature[:] = max_curvature
-    to_state = np.linalg.inv(np.vstack([scan.projection, [0, 0, 1]]))
-    state = np.column_stack([measured, np.zeros(len(rows))]) @ to_state.T
-    covariance = (to_state * np.column_stack([variances, (curvature / 3) ** 2])[:, None]) @ to_state.T
-    hits = np.full((len(rows), len(scans)), NO_HIT)
-    hits[:, seed] = rows
-    evidence = scan.width_hz[rows], scan.snr[rows], np.zeros(len(rows)), np.full(len(rows), wanders)
-    return Tracks(state, covariance, hits, *evidence)
+def first_lines(tracks: Tracks, scans: Sequence[ScanHits]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the frequency and drift of each track's first hit, and the time at which they hold."""
+    first = tracks.has_hit.argmax(axis=1)
+    lines = of_hits(tracks, [scan.measured[:, :2] for scan in scans])[np.arange(len(tracks)), first]
+    return lines, np.array([scan.middle_s for scan in scans])[first]
 
 
-def _extend(tracks: Tracks, scan: ScanHits, index: int, free: np.ndarray, wanders: np.ndarray) -> None:
-    """Give each track that has no hit in this scan the free one that fits it best, if any fits."""
-    slack = wanders[:, None] * scan.in_channels(WANDER_ERRORS)
-    track, hit, misfit = _matches(tracks, scan, free, slack)
-    # Among parallel neighbours, brightness tells which is which.
-    misfit += np.log(np.maximum(scan.snr[hit], 1) / np.maximum(tracks.snr[track], 1)) ** 2
-    order = np.lexsort((misfit, track))
-    best = order[np.unique(track[order], return_index=True)[1]]
-    best = best[tracks.hits[track[best], index] == NO_HIT]
-    track, hit = track[best], hit[best]
-    tracks.state[track], tracks.covariance[track] = corrected(
-        tracks.state[track],
-        tracks.covariance[track],
-        scan.projection,
-        scan.measured[hit],
-        scan.variances[hit] + slack[track],
-    )
-    tracks.hits[track, index] = hit
-    tracks.misfit[track] += misfit[best]
+def fitted_paths(tracks: Tracks, scans: Sequence[ScanHits], models: PathModels, n_terms: int = 3) -> Paths:
+    """Return each track's arc in every scan, given its hits and its model."""
+    prior = models.covariance[:, :, :n_terms, :, :n_terms][tracks.model]
+    paths = Paths.along(*first_lines(tracks, scans), scans, prior)
+    for index, scan in enumerate(scans):
+        _measure(paths, tracks, np.flatnonzero(tracks.hits[:, index] != NO_HIT), scan, index, models)
+    return paths
 
 
-def _matches(
-    tracks: Tracks, scan: ScanHits, free: np.ndarray, slack: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Every track and free hit within the gate of each other, and their χ²."""
-    expected = tracks.state @ scan.projection.T
-    spread = scan.projection @ tracks.covariance @ scan.projection.T + slack[..., None] * np.eye(2)
-    track, hit = _near_pairs(expected[:, 0], spread[:, 0, 0], scan.measured[:, 0], scan.variances[:, 0])
-    track, hit = track[free[hit]], hit[free[hit]]
-    (df, dd), (ff, dd_variance) = (scan.measured[hit] - expected[track]).T, scan.variances[hit].T
-    a, b, c = spread[track, 0, 0] + ff, spread[track, 0, 1], spread[track, 1, 1] + dd_variance
-    misfit = (c * df**2 - 2 * b * df * dd + a * dd**2) / (a * c - b**2)
-    return track[misfit < GATE], hit[misfit < GATE], misfit[misfit < GATE]
+def pairs_within(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """List each (i, j) with low[i] <= values[j] < high[i]. `values` is sorted."""
+    first, stop = np.searchsorted(values, low), np.searchsorted(values, high)
+    ranges = np.repeat(np.arange(len(low)), stop - first)
+    return ranges, np.arange(len(ranges)) + (stop - np.cumsum(stop - first))[ranges]
+
+
+def _measure(
+    paths: Paths, tracks: Tracks, rows: np.ndarray, scan: ScanHits, index: int, models: PathModels
+) -> None:
+    """Update the paths of some tracks with their hits in one scan."""
+    if len(rows):
+        hits = tracks.hits[rows, index]
+        variances = scan.variances[hits] + models.fit_variances(scan, index, tracks.model[rows])
+        paths.measure(rows, index, scan.measured[hits], variances)
+
+
+class _Linker:
+    """One attempt at linking.
+
+    `strays` and `crowding` give, around each hit, the density of stray hits and of all that are free.
+    Without `crowding`, only the plain model is tried.
+    """
+
+    def __init__(
+        self,
+        scans: Sequence[ScanHits],
+        is_on: np.ndarray,
+        models: PathModels,
+        strays: Sequence[np.ndarray],
+        crowding: Sequence[np.ndarray] | None,
+    ) -> None:
+        self.scans, self.is_on, self.models, self.crowding = scans, is_on, models, crowding
+        self.log_strays = [np.log(d * drift_density(scan)) for d, scan in zip(strays, scans, strict=True)]
+
+    def link(self, free: Sequence[np.ndarray]) -> Tracks:
+        """Put every free hit of the ON scans on one track. A hit in an OFF scan may be on several."""
+        self.free = [mask.copy() for mask in free]
+        ons, found = np.flatnonzero(self.is_on), []
+        while any(self.free[on].any() for on in ons):
+            followed = [self._followed(seeds, on) for on in ons for seeds in self._seeds(on)]
+            tracks = Tracks.concatenate(followed, len(self.scans))
+            found.append(tracks[list(self._claim(tracks))])
+        return Tracks.concatenate(found, len(self.scans))
+
+    def _seeds(self, index: int) -> Iterator[Tracks]:
+        """Start a track on each free hit of a scan, under each model that could be told from chance there."""
+        scan, n_models = self.scans[index], len(self.models.names) if self.crowding else 1
+        hit, model = (each.ravel() for each in np.meshgrid(np.flatnonzero(self.free[index]), range(n_models)))
+        score = shape_log_odds(scan, hit, self.models.straying_hz[model, index])
+        is_tried = model == PLAIN
+        if self.crowding:
+            is_clear = self.crowding[index][hit] * self.models.straying_hz[model, index] < MOST_STRAYS
+            is_tried |= is_clear & (score > LEAST_SHAPE_LOG_ODDS)
+        hits = np.full((is_tried.sum(), len(self.scans)), NO_HIT)
+        hits[:, index] = hit[is_tried]
+        seeds = Tracks(hits, model[is_tried], (score + (model != PLAIN) * np.log(OTHER_MODEL_ODDS))[is_tried])
+        for first in range(0, len(seeds), TRACKS_AT_ONCE):
+            yield seeds[first : first + TRACKS_AT_ONCE]
+
+    def _followed(self, tracks: Tracks, seed: int) -> Tracks:
+        """Follow seeds through the later ON scans, branching, and then through the OFF scans."""
+        paths = fitted_paths(tracks, self.scans, self.models, n_terms=2)
+        for index in np.flatnonzero(self.is_on[seed + 1 :]) + seed + 1:
+            tracks, paths = self._branched(tracks, paths, seed, index)
+        for index in sorted(np.flatnonzero(~self.is_on), key=lambda index: abs(index - seed)):
+            track, hit, gain = self._matches(tracks, paths, seed, index)
+            best = _best_of_each(track, gain, 1)
+            tracks.hits[track[best], index] = hit[best]
+            tracks.score[track[best]] += gain[best]
+            _measure(paths, tracks, track[best], self.scans[index], index, self.models)
+        is_whole = tracks.has_hit[:, self.is_on].all(axis=1) & (self.is_on.sum() > 1)
+        tracks.score[is_whole] += np.log(EVERY_ON_ODDS)
+        return tracks[(tracks.model == PLAIN) | ((tracks.score > 0) & (tracks.has_hit.sum(axis=1) > 1))]
+
+    def _branched(self, tracks: Tracks, paths: Paths, seed: int, index: int) -> tuple[Tracks, Paths]:
+        """Continue each track with each hit of a scan that fits it, and with none. Keep the best."""
+        track, hit, gain = self._matches(tracks, paths, seed, index)
+        parent = np.concatenate([track, np.arange(len(tracks))])
+        children = tracks[parent]
+        children.hits[: len(hit), index] = hit
+        children.score[: len(hit)] += gain
+        best = _best_of_each(children.hits[:, seed] * len(self.models.names) + children.model, children.score, BRANCHES)
+        children, paths = children[best], paths[parent[best]]
+        _measure(paths, children, np.flatnonzero(best < len(hit)), self.scans[index], index, self.models)
+        return children, paths
+
+    def _matches(
+        self, tracks: Tracks, paths: Paths, seed: int, index: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """List each track and hit of a scan that may be one signal, with the log odds that they are.
+
+        An OFF hit on a plain track counts against it whatever the odds, and whatever else explains the hit.
+        """
+        scan, is_plain = self.scans[index], tracks.model == PLAIN
+        expected = paths.arcs[:, index]
+        added = self.models.fit_variances(scan, index, tracks.model)
+        spread = paths.covariance[:, index, :, index] + added[..., None] * np.eye(2)
+        track, hit = _near_pairs(expected[:, 0], spread[:, 0, 0], scan.measured[:, 0], scan.variances[:, 0])
+        is_open = self.free[index][hit] | (is_plain[track] & ~self.is_on[index])
+        track, hit = track[is_open], hit[is_open]
+        misfit, area = _misfit(scan.measured[hit, :2] - expected[track], spread[track], scan.variances[hit])
+        track, hit, misfit, area = (each[misfit < GATE] for each in (track, hit, misfit, area))
+        gain = -misfit / 2 - np.log(area) - self.log_strays[index][hit]
+        gain += self._likeness(tracks.hits[track, seed], seed, hit, index, tracks.model[track])
+        is_kept = (gain > 0) | (np.isfinite(gain) & (is_plain[track] | self.is_on[index]))
+        return track[is_kept], hit[is_kept], gain[is_kept]
+
+    def _likeness(
+        self, first: np.ndarray, seed: int, hit: np.ndarray, index: int, model: np.ndarray
+    ) -> np.ndarray:
+        """Return log odds from how alike two hits look, and -inf where their widths set them apart."""
+        one, other, straying_hz = self.scans[seed], self.scans[index], self.models.straying_hz[model, index]
+        narrower, wider = np.sort([one.width_hz[first], other.width_hz[hit]], axis=0)
+        blurred_hz = other.blurred_hz(np.hypot(narrower, FWHM_PER_SIGMA * straying_hz), other.measured[hit, 1])
+        depth = np.sqrt(other.duration_s / one.duration_s)
+        flicker = np.log(other.snr[hit].clip(1) / one.snr[first].clip(1) / depth) / np.log(USUAL_FLICKER)
+        log_odds = shape_log_odds(other, hit, straying_hz) - np.minimum(flicker**2 / 2, MOST_FLICKER_COST)
+        return np.where(wider > DISTINCT_WIDTHS * blurred_hz, -np.inf, log_odds)
+
+    def _claim(self, tracks: Tracks) -> Iterator[int]:
+        """Yield the tracks that get their ON hits: the best first, and none that needs a hit already taken."""
+        ons = np.flatnonzero(self.is_on)
+        n_on = tracks.has_hit[:, ons].sum(axis=1)
+        order = np.lexsort((-tracks.score, -n_on, -tracks.score.clip(0)))
+        free = [self.free[on] for on in ons]
+        for track, hits in zip(order.tolist(), tracks.hits[order][:, ons].tolist(), strict=True):
+            wanted = [(mask, hit) for mask, hit in zip(free, hits, strict=True) if hit != NO_HIT]
+            if all(mask[hit] for mask, hit in wanted):
+                for mask, hit in wanted:
+                    mask[hit] = False
+                yield track
+
+
+def _best_of_each(groups: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
+    """Return the rows with the `count` highest scores in each group."""
+    order = np.lexsort((-scores, groups))
+    ordered = groups[order]
+    return order[np.arange(len(order)) - np.searchsorted(ordered, ordered) < count]
+
+
+def _misfit(surprise: np.ndarray, spread: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the χ² of surprises in frequency and drift, and 1 over the peak of their Gaussian."""
+    (df, dd), b = surprise.T, spread[:, 0, 1]
+    a, c = spread[:, 0, 0] + variances[:, 0], spread[:, 1, 1] + variances[:, 1]
+    determinant = a * c - b**2
+    return (c * df**2 - 2 * b * df * dd + a * dd**2) / determinant, 2 * np.pi * np.sqrt(determinant)
 
 
 def _near_pairs(
     expected: np.ndarray, variance: np.ndarray, measured: np.ndarray, measured_variance: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Hits are taken in classes of error, so that one broad hit does not widen every track's search."""
+    """List the tracks and hits within the gate of each other in frequency.
+
+    Hits are taken in classes of error, so that one broad hit does not widen every track's search.
+    """
     tracks, hits = [np.empty(0, int)], [np.empty(0, int)]
     classes = np.ceil(np.log(measured_variance) / np.log(16))
     for error_class in np.unique(classes):
@@ -227,31 +283,3 @@ def _near_pairs(
         tracks.append(track)
         hits.append(members[member])
     return np.concatenate(tracks), np.concatenate(hits)
-
-
-def pairs_within(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each (i, j) with low[i] <= values[j] < high[i]. `values` is sorted."""
-    first, stop = np.searchsorted(values, low), np.searchsorted(values, high)
-    ranges = np.repeat(np.arange(len(low)), stop - first)
-    return ranges, np.arange(len(ranges)) + (stop - np.cumsum(stop - first))[ranges]
-
-
-def _claim(tracks: Tracks, free: dict[int, np.ndarray]) -> Iterator[int]:
-    """The tracks that get their hits: the longest and best first, and none that needs a hit already taken."""
-    linked = tracks.hits != NO_HIT
-    order = np.lexsort((-tracks.snr, tracks.misfit, -linked.sum(axis=1)))
-    for track, hits in zip(order.tolist(), tracks.hits[order].tolist(), strict=True):
-        wanted = [(scan, hit) for scan, hit in enumerate(hits) if hit != NO_HIT]
-        if all(free[scan][hit] for scan, hit in wanted):
-            for scan, hit in wanted:
-                free[scan][hit] = False
-            yield track
-
-
-def _link_off_scans(tracks: Tracks, scans: Sequence[ScanHits], offs: list[int]) -> None:
-    """An OFF hit that no track explains counts against any that it runs close beside."""
-    for index in offs:
-        _extend(tracks, scans[index], index, np.ones(len(scans[index].snr), bool), tracks.wanders)
-    for index in offs:
-        unexplained = ~np.isin(np.arange(len(scans[index].snr)), tracks.hits[:, index])
-        _extend(tracks, scans[index], index, unexplained, np.ones(len(tracks), bool))

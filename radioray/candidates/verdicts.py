@@ -1,116 +1,261 @@
 """Decides whether one track is there only when the telescope points at the source."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.special import chdtrc
 
-from radioray.candidates.evidence import LEAST_COVER, Patch, line_shape, search
-from radioray.candidates.linking import corrected
+from radioray.candidates.evidence import Finding, Patch, Strip, line_of, search
+from radioray.candidates.line_filter import TIGHT_WINDOW, Line
+from radioray.candidates.paths import Paths
+from radioray.candidates.scan_hits import ScanHits
 
-CANDIDATE, IN_OFF, MISSING_FROM_ON = "candidate", "seen_in_off", "missing_from_on"
+CANDIDATE, UNVERIFIED, IN_OFF, MISSING_FROM_ON = "candidate", "unverified", "seen_in_off", "missing_from_on"
 LEAVES_BAND, OBSCURED = "leaves_band", "obscured"
 
-# Chances that noise alone passes each test. The first two are the share of true signals that is lost.
-OFFS_TOGETHER_CHANCE = 5e-3
-ONE_OFF_CHANCE = 1e-3
-ONS_TOGETHER_CHANCE = 1e-4
-# Once the ON scans without a hit show the signal together, each must show this much of it.
-LEAST_ON_SNR = 3.0
+# The OFF scans show a signal if noise would do as well with less than this chance, which is therefore the
+# share of true signals that is lost. It is shared among the searches of `_off_chance`.
+OFF_CHANCE = 5e-4
+TOGETHER_SHARE, ALONE_SHARE, APART_SHARE, UNSMEARED_SHARE = 0.55, 0.3, 0.1, 0.05
+# The same for the ON scans without a hit, together. Each must then show this much of the signal.
+ON_CHANCE, LEAST_ON_SNR = 1e-4, 3.0
+# Scans could have shown a signal if it would reach this S/N in them. The OFF scans must also fall short
+# of what it would reach, by so many sigmas.
+SHOWN_AT_SNR, SHORT_BY_SIGMAS = 6.0, 3.5
+# A source in a sidelobe is 30 dB fainter. Powers are known to 1 dB, and to so many sigmas of the noise.
+SIDELOBE_POWER, POWER_ERROR, SIDELOBE_SIGMAS = 1e-3, 1.26, 2.0
+# No difference of noise or shape makes a sidelobe of an OFF hit with this share of the ON hits' S/N.
+NO_SIDELOBE_SNR = 0.02
+# A scan's level may be its noise or its gain. Below this share of the ON scans' it is taken for gain.
+LOWEST_LEVEL = 0.25
+# A scan is not measured if less than this share of the track has free pixels in it.
+LEAST_COVER = 0.3
 # A tone that steps or pulses, as setigen's do by default, is not smeared by its drift. That shape is tried
-# too where the smear is so many widths, and is believed at these odds against.
-UNSMEARED_FROM, UNSMEARED_ODDS = 2.0, 5.0
+# too where the smear is so many widths.
+UNSMEARED_FROM = 2.0
 # Errors of position and shift in channels: of a track found in the pixels, and allowed in a single OFF scan.
 FOUND_ERRORS = (0.5, 1.5)
 ONE_OFF_ERRORS = (1.2, 1.0)
+# A few hits may understate how far a path wanders: a single OFF scan is searched to this many times as far.
+WANDER_ERROR = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    """One track: its `path` (a `Paths` of one), and for each scan its width and what its hit says.
+
+    `hit_snrs` and `hit_widths_hz` are NaN for the scans without a hit.
+    """
+
+    path: Paths
+    is_plain: bool
+    widths_hz: np.ndarray
+    hit_snrs: np.ndarray
+    hit_widths_hz: np.ndarray
+
+    def arc(self, index: int) -> np.ndarray:
+        """Return its arc in a scan."""
+        return self.path.arcs[0, index]
+
+    def covariance(self, indices: Sequence[int]) -> np.ndarray:
+        """Return the [scan, 3, scan, 3] covariance of its arcs in some scans."""
+        return self.path.covariance[0][list(indices)][:, :, list(indices)]
+
+    def line(self, scan: ScanHits, index: int) -> Line:
+        """Return its shape in a scan."""
+        return line_of(scan, self.arc(index), self.widths_hz[index])
+
+    def loose_covariance(self, scan: ScanHits, index: int) -> np.ndarray:
+        """Return the covariance of its arc in one scan, allowing for interference that strays from its path."""
+        own = self.path.covariance[0, index, :, index] * (1 if self.is_plain else WANDER_ERROR**2)
+        return own + np.diag([*scan.in_channels(ONE_OFF_ERRORS), 0])
 
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
-    """`snrs` has one value a scan, NaN where it could not be measured."""
+    """A verdict and its evidence. `arcs`, `snrs` and `expected_snrs` have a row for each scan.
+
+    `expected_snrs` are what the signal would reach at its mean ON power. NaN is what was not measured.
+    """
 
     verdict: str
-    state: np.ndarray
+    arcs: np.ndarray
     snrs: np.ndarray
-    off_chance: float
+    expected_snrs: np.ndarray
+    off_chance: float = 0.0
+    in_sidelobe: bool = False
 
 
-def judge(
-    state: np.ndarray,
-    covariance: np.ndarray,
-    width_hz: float,
-    is_on: np.ndarray,
-    hit_snrs: np.ndarray,
-    patches: dict[int, Patch],
-) -> Judgement:
-    """`hit_snrs` is NaN for the scans without a hit; `patches` has those of them that the track is within."""
-    snrs = hit_snrs.copy()
-    ons = {scan: patch for scan, patch in patches.items() if is_on[scan]}
-    in_every_on = True
-    if ons:
-        found = search(list(ons.values()), state, covariance, width_hz)
-        in_every_on = found.chance < ONS_TOGETHER_CHANCE and found.snrs.min() >= LEAST_ON_SNR
-        if found.chance < ONS_TOGETHER_CHANCE:
-            seen = [patch for patch, snr in zip(ons.values(), found.snrs, strict=True) if snr >= LEAST_ON_SNR]
-            state, covariance = _narrowed(state, covariance, found.state, seen, width_hz)
-        snrs[list(ons)] = found.snrs
-    clear = {scan: p for scan, p in patches.items() if p.cover(state)[1] >= LEAST_COVER}
-    snrs[[scan for scan in patches if scan not in clear]] = np.nan
-    offs = {scan: patch for scan, patch in clear.items() if not is_on[scan]}
-    snrs[list(offs)], off_chance, in_off = _measure_offs(list(offs.values()), state, covariance, width_hz)
-    if np.isfinite(hit_snrs[~is_on]).any():
-        return Judgement(IN_OFF, state, snrs, 0.0)
-    if in_off:
-        return Judgement(IN_OFF, state, snrs, off_chance)
-    in_band = all(
-        scan in patches and patches[scan].cover(state)[0] >= LEAST_COVER
-        for scan in np.flatnonzero(np.isnan(hit_snrs))
-    )
-    return Judgement(_verdict(snrs, is_on, in_every_on, in_band), state, snrs, off_chance)
+def are_settled(hit_snrs: np.ndarray, scans: Sequence[ScanHits], is_on: np.ndarray) -> np.ndarray:
+    """Mark the tracks that need no pixels: `hit_snrs[track, scan]` has an OFF hit too bright for a sidelobe."""
+    rates = hit_snrs / np.sqrt([scan.duration_s for scan in scans])
+    return (rates[:, ~is_on] > NO_SIDELOBE_SNR * np.nanmin(rates[:, is_on], axis=1, keepdims=True)).any(axis=1)
 
 
-def _verdict(snrs: np.ndarray, is_on: np.ndarray, in_every_on: bool, in_band: bool) -> str:
-    measured = np.isfinite(snrs)
-    if (snrs[is_on & measured] < LEAST_ON_SNR).any() or (measured[is_on].all() and not in_every_on):
-        return MISSING_FROM_ON
-    if not in_band:
-        return LEAVES_BAND
-    return CANDIDATE if measured[is_on].all() and measured[~is_on].mean() >= 0.5 else OBSCURED
+def judge(signal: Signal, is_on: np.ndarray, patches: Mapping[int, Patch]) -> Judgement:
+    """Measure a signal in each scan where it has no hit, and give its verdict.
 
-
-def _narrowed(
-    state: np.ndarray, covariance: np.ndarray, found: np.ndarray, patches: list[Patch], width_hz: float
-) -> tuple[np.ndarray, np.ndarray]:
-    for patch in patches:
-        scan = patch.scan
-        width = max(np.hypot(*line_shape(scan.scan.geometry, state[1], width_hz)) / 3, 1)
-        variances = scan.in_channels(FOUND_ERRORS) * width**2
-        state, covariance = corrected(state, covariance, scan.projection, scan.projection @ found, variances)
-    return state, covariance
-
-
-def _measure_offs(
-    patches: list[Patch], state: np.ndarray, covariance: np.ndarray, width_hz: float
-) -> tuple[np.ndarray, float, bool]:
-    """Each scan's S/N, the chance that noise gives as much, and whether the signal is there.
-
-    The scans are searched together, for interference too faint to show in one; and each alone in a wider
-    window, for interference that comes and goes or strays from the track.
+    `patches` has the pixels around it, for each scan in whose band it lies.
     """
-    if not patches:
-        return np.empty(0), np.nan, False
-    together = search(patches, state, covariance, width_hz)
-    fwhm, smear = line_shape(patches[0].scan.scan.geometry, state[1], width_hz)
-    if smear > UNSMEARED_FROM * fwhm:
-        sharp = search(patches, state, covariance, width_hz, smeared=False)
-        sharp = replace(sharp, chance=UNSMEARED_ODDS * sharp.chance)
-        together = min(together, sharp, key=lambda finding: finding.chance)
-    alone = [search([patch], state, covariance + _slack(patch), width_hz) for patch in patches]
-    strays = np.array([finding.chance < ONE_OFF_CHANCE for finding in alone])
-    snrs = np.where(strays, [finding.snr for finding in alone], together.snrs)
-    chance = min(together.chance, len(alone) * min(finding.chance for finding in alone))
-    return snrs, chance, together.chance < OFFS_TOGETHER_CHANCE or bool(strays.any())
+    found = _Measurements(signal, patches)
+    without_hit = [index for index in patches if np.isnan(signal.hit_snrs[index])]
+    shows_in_on = found.measure_ons([index for index in without_hit if is_on[index]])
+    off_chance = found.measure_offs([index for index in without_hit if not is_on[index]])
+    if np.isfinite(signal.hit_snrs[~is_on]).any():
+        off_chance = 0.0
+    snrs, is_seen = found.snrs, is_on & (np.isfinite(signal.hit_snrs) | shows_in_on)
+    per_power = found.snrs_per_power(is_seen)
+    with np.errstate(invalid="ignore"):
+        powers = snrs[is_seen] / per_power[is_seen]
+    powers = powers[np.isfinite(powers)] if np.isfinite(powers).any() else np.array([np.nan])
+    expected = powers.mean() * per_power
+    in_off = off_chance < OFF_CHANCE
+    in_sidelobe = in_off and _is_sidelobe(snrs[~is_on], powers.min() * per_power[~is_on])
+    if in_off and not in_sidelobe:
+        verdict = IN_OFF
+    elif not is_seen[is_on].all():
+        verdict = _why_unseen(expected[is_on & ~is_seen], found.is_in_band[is_on & ~is_seen])
+    else:
+        verdict = CANDIDATE if _rule_out(snrs[~is_on], expected[~is_on]) else UNVERIFIED
+    return Judgement(verdict, signal.path.arcs[0], snrs, expected, off_chance, in_sidelobe)
 
 
-def _slack(patch: Patch) -> np.ndarray:
-    to_state = np.array([[1, -patch.scan.middle_s], [0, 1], [0, 0]])
-    return to_state * patch.scan.in_channels(ONE_OFF_ERRORS) @ to_state.T
+def together(snrs: np.ndarray, expected: np.ndarray) -> tuple[float, float]:
+    """Combine scans as a matched filter would. Return their S/N, and what the signal would reach in them."""
+    known = np.isfinite(snrs) & (expected > 0)
+    depth = float(np.linalg.norm(expected[known]))
+    return (float(snrs[known] @ expected[known]) / depth if depth else np.nan), depth
+
+
+def _is_sidelobe(snrs: np.ndarray, expected: np.ndarray) -> bool:
+    """Tell whether the OFF scans, together and each alone, show no more than a sidelobe would."""
+    (snr, depth), most = together(snrs, expected), SIDELOBE_POWER * POWER_ERROR
+    is_brighter = snrs - SIDELOBE_SIGMAS - 1 > most * np.nan_to_num(expected)
+    return snr - SIDELOBE_SIGMAS <= most * depth and not is_brighter.any()
+
+
+def _why_unseen(expected: np.ndarray, is_in_band: np.ndarray) -> str:
+    """Give the verdict on a signal that some ON scans do not show, from what it would reach in those."""
+    if (expected >= SHOWN_AT_SNR).any():
+        return MISSING_FROM_ON
+    return OBSCURED if is_in_band.all() else LEAVES_BAND
+
+
+def _rule_out(snrs: np.ndarray, expected: np.ndarray) -> bool:
+    """Tell whether the OFF scans, at least half of them measured, rule out a signal at its ON power."""
+    snr, depth = together(snrs, expected)
+    is_measured = 2 * np.isfinite(snrs).sum() >= len(snrs)
+    return is_measured and depth >= SHOWN_AT_SNR and depth - snr >= SHORT_BY_SIGMAS
+
+
+@dataclass(eq=False)
+class _Measurements:
+    """What the pixels say of one signal, filled in step by step.
+
+    `depths[scan]` is the S/N of a signal of unit power, in units of the smooth band's noise.
+    """
+
+    signal: Signal
+    patches: Mapping[int, Patch]
+    snrs: np.ndarray = field(init=False)
+    depths: np.ndarray = field(init=False)
+    is_in_band: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.snrs = self.signal.hit_snrs.copy()
+        self.depths, self.is_in_band = np.full(len(self.snrs), np.nan), np.isfinite(self.snrs)
+        for index, patch in self.patches.items():
+            if self.is_in_band[index]:
+                line = line_of(patch.scan, self.signal.arc(index), self.signal.hit_widths_hz[index])
+                template = line.template(line.reach(TIGHT_WINDOW))
+                self.depths[index] = np.sqrt(template @ template * len(patch.field.values))
+
+    def measure_ons(self, indices: list[int]) -> np.ndarray:
+        """Search ON scans together. Mark the scans that show the signal, and narrow its path by them."""
+        is_seen = np.zeros(len(self.snrs), bool)
+        strips = self._strips(indices)
+        if not strips:
+            return is_seen
+        found = self._search(strips)
+        for (index, strip), change, snr in zip(strips.items(), found.changes, found.snrs, strict=True):
+            self._record(index, strip, snr, change if found.chance < ON_CHANCE else None)
+        is_seen[list(strips)] = (found.chance < ON_CHANCE) & (self.snrs[list(strips)] >= LEAST_ON_SNR)
+        arcs = self.signal.path.arcs[0, list(strips)] + found.changes
+        for (index, strip), arc in zip(strips.items(), arcs, strict=True):
+            if is_seen[index]:
+                variances = strip.patch.scan.in_channels(FOUND_ERRORS) * max(strip.line.width / 3, 1) ** 2
+                self.signal.path.measure(np.array([0]), index, arc[None], variances[None])
+        return is_seen
+
+    def measure_offs(self, indices: list[int]) -> float:
+        """Search OFF scans, and return the chance that noise gives as much as they show.
+
+        They are searched together, for interference too faint to show in one; and each alone in a wider
+        window, for interference that comes and goes or strays from the track.
+        """
+        strips = self._strips(indices)
+        for index, strip in strips.items():
+            self._record(index, strip, 0.0)
+        strips = {index: strip for index, strip in strips.items() if np.isfinite(self.snrs[index])}
+        if not strips:
+            return np.nan
+        alone = [self._search_alone(index, strip) for index, strip in strips.items()]
+        chances, each = np.array([finding.chance for finding in alone]), [finding.snr for finding in alone]
+        joint = self._search(strips)
+        outcomes = [
+            (joint.chance / TOGETHER_SHARE, joint.snrs),
+            (len(alone) * chances.min() / ALONE_SHARE, each),
+            # Fisher's method, for a path too loose to be searched through all of the scans at once.
+            (chdtrc(2 * len(alone), -2 * np.log(chances.clip(1e-300)).sum()) / APART_SHARE, each),
+        ]
+        if any(strip.line.smear > UNSMEARED_FROM * strip.line.fwhm for strip in strips.values()):
+            sharp = self._search(self._strips(list(strips), is_smeared=False))
+            outcomes.append((sharp.chance / UNSMEARED_SHARE, sharp.snrs))
+        chance, snrs = min(outcomes, key=lambda outcome: outcome[0])
+        self.snrs[list(strips)] = snrs if chance < OFF_CHANCE else joint.snrs
+        return min(float(chance), 1.0)
+
+    def snrs_per_power(self, is_seen: np.ndarray) -> np.ndarray:
+        """Return the S/N that a signal of unit power, in the files' units, would have in each scan."""
+        levels, sigmas = np.full((2, len(self.snrs)), np.nan)
+        for index, patch in self.patches.items():
+            levels[index], sigmas[index] = patch.noise(self.signal.arc(index))
+        is_power = levels > sigmas / 2
+        if (is_power & is_seen).any():
+            gains = levels[is_power] / (LOWEST_LEVEL * levels[is_power & is_seen].min())
+            sigmas[is_power] /= np.minimum(gains, 1)
+        return self.depths / sigmas
+
+    def _strips(self, indices: list[int], is_smeared: bool = True) -> dict[int, Strip]:
+        """Filter the pixels of some scans around the signal's path."""
+        signal, strips = self.signal, {}
+        for index in indices:
+            patch = self.patches[index]
+            line = signal.line(patch.scan, index)
+            covariance = signal.loose_covariance(patch.scan, index)
+            strips[index] = Strip.of(
+                patch, signal.arc(index), covariance, line if is_smeared else replace(line, smear=0.0)
+            )
+        return strips
+
+    def _search(self, strips: Mapping[int, Strip]) -> Finding:
+        """Search strips together, each weighted by how deep it is."""
+        shares = [
+            np.sqrt(strip.response.weight.mean() * len(strip.centres)) / strip.patch.noise(self.signal.arc(index))[1]
+            for index, strip in strips.items()
+        ]
+        return search(list(strips.values()), self.signal.covariance(list(strips)), np.nan_to_num(shares) + 1e-30)
+
+    def _search_alone(self, index: int, strip: Strip) -> Finding:
+        covariance = self.signal.loose_covariance(strip.patch.scan, index)
+        return search([strip], covariance[None, :, None], np.ones(1))
+
+    def _record(self, index: int, strip: Strip, snr: float, change: np.ndarray | None = None) -> None:
+        """Note a scan's S/N and depth, if enough of the track lies on free pixels."""
+        centres = strip.patch.centres(self.signal.arc(index))
+        inside = (centres >= 0) & (centres < strip.patch.field.values.shape[1])
+        self.is_in_band[index] = inside.mean() >= LEAST_COVER
+        _, weights = strip.on_arc(change)
+        if np.mean(weights > 0) >= LEAST_COVER:
+            self.snrs[index], self.depths[index] = snr, np.sqrt(weights.sum())

@@ -1,0 +1,161 @@
+"""Judges a cadence's tracks a band at a time: the unit of work, in one process or on a cluster."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from radioray.candidates.evidence import Patch, channels_to_read
+from radioray.candidates.fragments import LightCurve, is_piece_of
+from radioray.candidates.grouping import Cadence
+from radioray.candidates.linking import first_lines, fitted_paths, link_hits, of_hits, with_explained_hits
+from radioray.candidates.paths import PLAIN, PathModels, Paths
+from radioray.candidates.scan_hits import FWHM_PER_SIGMA, ScanHits
+from radioray.candidates.verdicts import IN_OFF, LEAST_ON_SNR, Judgement, Signal, are_settled, judge
+from radioray.formats.reader import Observation
+from radioray.runs.pixels import open_swept
+from radioray.tiling import Window
+
+# A band of tracks is a few seconds of work at most.
+BAND_TRACKS = 512
+# A track's pixels are read with those of the tracks that follow it, up to this many.
+READ_AHEAD_PIXELS = 1 << 22
+# Hits this far from a track, plus the furthest that any drifts in a scan, may reach into its pixels.
+NEIGHBOUR_CHANNELS = 4096
+# A signal's pieces are looked for within these channels of it, and so many times its straying.
+PIECE_CHANNELS, PIECE_STRAYINGS = 64, 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """Tracks that are neighbours in frequency, with the hits around them: all that judging them takes.
+
+    The `hit_` arrays are [track, scan, ...], and NaN where a track has no hit.
+    """
+
+    number: int
+    cadence: Cadence
+    scans: list[ScanHits]
+    models: PathModels
+    model: np.ndarray
+    paths: Paths
+    hit_arcs: np.ndarray
+    hit_snrs: np.ndarray
+    hit_widths_hz: np.ndarray
+
+    @property
+    def is_on(self) -> np.ndarray:
+        return np.array(self.cadence.is_on)
+
+    @cached_property
+    def is_settled(self) -> np.ndarray:
+        return are_settled(self.hit_snrs, self.scans, self.is_on)
+
+    @property
+    def n_patches(self) -> int:
+        return int(np.count_nonzero(~self.is_settled)) * len(self.scans)
+
+    @cached_property
+    def width_hz(self) -> np.ndarray:
+        return np.nanmedian(self.hit_widths_hz[:, self.is_on], axis=1)
+
+    def signal(self, row: int) -> Signal:
+        """Return one track. What a parabola misses of its path widens its line."""
+        widths_hz = np.hypot(self.width_hz[row], FWHM_PER_SIGMA * self.models.ripple_hz[self.model[row]])
+        is_plain = self.model[row] == PLAIN
+        return Signal(self.paths[[row]], is_plain, widths_hz, self.hit_snrs[row], self.hit_widths_hz[row])
+
+
+def split_into_bands(
+    number: int, cadence: Cadence, scans: Sequence[ScanHits], max_curvature: float | None
+) -> Iterator[Band]:
+    """Link a cadence's hits, and yield its tracks in order of frequency."""
+    models = PathModels.of(scans, cadence.is_on.index(True), max_curvature)
+    tracks = link_hits(scans, np.array(cadence.is_on), models)
+    scans, (lines, at_s) = with_explained_hits(scans, tracks), first_lines(tracks, scans)
+    tracks = tracks[np.lexsort((at_s, lines[:, 0]))]
+    fastest_hz_s = max(np.abs(scan.measured[:, 1]).max(initial=0) for scan in scans)
+    columns = list(zip(*((scan.measured, scan.snr, scan.width_hz) for scan in scans), strict=True))
+    for first in range(0, len(tracks), BAND_TRACKS):
+        part = tracks[first : first + BAND_TRACKS]
+        paths = fitted_paths(part, scans, models)
+        near = [_hits_near(scan, index, paths, fastest_hz_s) for index, scan in enumerate(scans)]
+        yield Band(number, cadence, near, models, part.model, paths, *(of_hits(part, each) for each in columns))
+
+
+def judge_tracks(band: Band) -> dict[int, Judgement]:
+    """Judge the band's tracks, by row. A track that is only a piece of another signal is left out."""
+    nothing = np.full(len(band.scans), np.nan)
+    judgements = {
+        row: Judgement(IN_OFF, band.paths.arcs[row], band.hit_snrs[row], nothing)
+        for row in np.flatnonzero(band.is_settled).tolist()
+    }
+    signals = {row: band.signal(row) for row in np.flatnonzero(~band.is_settled).tolist()}
+    pieces: set[int] = set()
+    with ExitStack() as stack:
+        readers = [_patches(scan, index, list(signals.values()), stack) for index, scan in enumerate(band.scans)]
+        for (row, signal), *found in zip(signals.items(), *readers, strict=True):
+            patches = {index: patch for index, patch in enumerate(found) if patch}
+            judgements[row] = judge(signal, band.is_on, patches)
+            pieces.update(_pieces_of(band, row, judgements[row], patches))
+    return {row: judgements[row] for row in sorted(judgements) if row not in pieces}
+
+
+def _hits_near(scan: ScanHits, index: int, paths: Paths, fastest_hz_s: float) -> ScanHits:
+    """Select the hits of a scan that may reach into the pixels of any of the paths."""
+    middles_hz, spread_hz = paths.arcs[:, index, 0], 8 * np.sqrt(paths.covariance[:, index, 0, index, 0].clip(0))
+    reach_hz = spread_hz + NEIGHBOUR_CHANNELS * scan.channel_hz + fastest_hz_s * scan.duration_s
+    ends = np.searchsorted(scan.measured[:, 0], [(middles_hz - reach_hz).min(), (middles_hz + reach_hz).max()])
+    return scan.part(slice(*ends))
+
+
+def _patches(scan: ScanHits, index: int, signals: list[Signal], stack: ExitStack) -> Iterator[Patch | None]:
+    """Yield a scan's pixels around each signal in turn, or None where it is out of the band."""
+    ranges = np.zeros((len(signals), 2), int)
+    for row, signal in enumerate(signals):
+        covariance, line = signal.loose_covariance(scan, index), signal.line(scan, index)
+        ranges[row] = channels_to_read(scan, signal.arc(index), covariance, line)
+    wanted = ranges[:, 1] > ranges[:, 0]
+    observation = (
+        stack.enter_context(open_swept(scan.scan.observation, scan.scan.geometry)) if wanted.any() else None
+    )
+    pixels, first = np.empty((0, 0)), 0
+    for row, (start, stop) in enumerate(ranges.tolist()):
+        if not (observation and wanted[row]):
+            yield None
+            continue
+        if start < first or stop > first + pixels.shape[1]:
+            pixels, first = _read_ahead(observation, ranges[row:][wanted[row:]])
+        yield Patch.of(scan, pixels[:, start - first : stop - first], start)
+
+
+def _read_ahead(observation: Observation, ranges: np.ndarray) -> tuple[np.ndarray, int]:
+    """Read the first range of channels, and as many of the next as fit. Return them and where they start."""
+    n_samples = observation.products[""].n_samples
+    starts, stops = np.minimum.accumulate(ranges[:, 0]), np.maximum.accumulate(ranges[:, 1])
+    last = max(int(np.searchsorted(stops - starts, READ_AHEAD_PIXELS // n_samples)) - 1, 0)
+    return observation.read(Window(0, n_samples, int(starts[last]), int(stops[last]))), int(starts[last])
+
+
+def _pieces_of(band: Band, row: int, judgement: Judgement, patches: dict[int, Patch]) -> Iterator[int]:
+    """Yield the lesser tracks whose hits are all pieces of this one's signal."""
+    has_hit = np.isfinite(band.hit_snrs)
+    arcs = np.where(has_hit[row, :, None], band.hit_arcs[row], judgement.arcs)
+    channel_hz, duration_s = np.array([(scan.channel_hz, scan.duration_s) for scan in band.scans]).T
+    reach_hz = PIECE_CHANNELS * channel_hz + PIECE_STRAYINGS * band.models.straying_hz[band.model[row]]
+    sweep_hz = (np.abs(band.hit_arcs[..., 1]) + np.abs(arcs[:, 1])) * duration_s / 2
+    is_near = np.abs(band.hit_arcs[..., 0] - arcs[:, 0]) < reach_hz + sweep_hz
+    is_near &= np.isin(np.arange(len(arcs)), list(patches)) & (judgement.snrs >= LEAST_ON_SNR)
+    others = np.flatnonzero((is_near | ~has_hit).all(axis=1) & ~has_hit[:, ~band.is_on].any(axis=1))
+    standing = {each: (has_hit[each].sum(), np.nansum(band.hit_snrs[each]), each) for each in [row, *others]}
+    for other in (each for each in others.tolist() if standing[each] < standing[row]):
+        if all(
+            is_piece_of(
+                LightCurve.of(patches[index], arcs[index], np.fmax(band.hit_widths_hz[row, index], band.width_hz[row])),
+                LightCurve.of(patches[index], band.hit_arcs[other, index], band.hit_widths_hz[other, index]),
+            )
+            for index in np.flatnonzero(has_hit[other]).tolist()
+        ):
+            yield other
