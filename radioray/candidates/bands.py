@@ -1,5 +1,6 @@
 """Judges a cadence's tracks a band at a time: the unit of work, in one process or on a cluster."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from radioray.candidates.evidence import Patch, channels_to_read
 from radioray.candidates.fragments import LightCurve, is_piece_of
 from radioray.candidates.grouping import Cadence
 from radioray.candidates.linking import first_lines, fitted_paths, link_hits, of_hits, with_explained_hits
+from radioray.candidates.look_alikes import held_back
 from radioray.candidates.paths import PLAIN, PathModels, Paths
 from radioray.candidates.scan_hits import FWHM_PER_SIGMA, ScanHits
 from radioray.candidates.verdicts import IN_OFF, LEAST_ON_SNR, Judgement, Signal, are_settled, judge
@@ -78,11 +80,14 @@ def split_into_bands(
     tracks = tracks[np.lexsort((at_s, lines[:, 0]))]
     fastest_hz_s = max(np.abs(scan.measured[:, 1]).max(initial=0) for scan in scans)
     columns = list(zip(*((scan.measured, scan.snr, scan.width_hz) for scan in scans), strict=True))
-    for first in range(0, len(tracks), BAND_TRACKS):
-        part = tracks[first : first + BAND_TRACKS]
+    edges = np.linspace(0, len(tracks), -(-len(tracks) // BAND_TRACKS) + 1).astype(int)
+    for first, stop in itertools.pairwise(edges):
+        part = tracks[first:stop]
         paths = fitted_paths(part, scans, models)
         near = [_hits_near(scan, index, paths, fastest_hz_s) for index, scan in enumerate(scans)]
-        yield Band(number, cadence, near, models, part.model, paths, *(of_hits(part, each) for each in columns))
+        yield Band(
+            number, cadence, near, models, part.model, paths, *(of_hits(part, each) for each in columns)
+        )
 
 
 def judge_tracks(band: Band) -> dict[int, Judgement]:
@@ -95,19 +100,28 @@ def judge_tracks(band: Band) -> dict[int, Judgement]:
     signals = {row: band.signal(row) for row in np.flatnonzero(~band.is_settled).tolist()}
     pieces: set[int] = set()
     with ExitStack() as stack:
-        readers = [_patches(scan, index, list(signals.values()), stack) for index, scan in enumerate(band.scans)]
+        readers = [
+            _patches(scan, index, list(signals.values()), stack) for index, scan in enumerate(band.scans)
+        ]
         for (row, signal), *found in zip(signals.items(), *readers, strict=True):
             patches = {index: patch for index, patch in enumerate(found) if patch}
             judgements[row] = judge(signal, band.is_on, patches)
             pieces.update(_pieces_of(band, row, judgements[row], patches))
-    return {row: judgements[row] for row in sorted(judgements) if row not in pieces}
+    in_order = [judgements[row] for row in range(len(judgements))]
+    final = held_back(in_order, band.hit_arcs, band.hit_widths_hz, band.scans, band.is_on)
+    return {row: judgement for row, judgement in enumerate(final) if row not in pieces}
 
 
 def _hits_near(scan: ScanHits, index: int, paths: Paths, fastest_hz_s: float) -> ScanHits:
     """Select the hits of a scan that may reach into the pixels of any of the paths."""
-    middles_hz, spread_hz = paths.arcs[:, index, 0], 8 * np.sqrt(paths.covariance[:, index, 0, index, 0].clip(0))
+    middles_hz, spread_hz = (
+        paths.arcs[:, index, 0],
+        8 * np.sqrt(paths.covariance[:, index, 0, index, 0].clip(0)),
+    )
     reach_hz = spread_hz + NEIGHBOUR_CHANNELS * scan.channel_hz + fastest_hz_s * scan.duration_s
-    ends = np.searchsorted(scan.measured[:, 0], [(middles_hz - reach_hz).min(), (middles_hz + reach_hz).max()])
+    ends = np.searchsorted(
+        scan.measured[:, 0], [(middles_hz - reach_hz).min(), (middles_hz + reach_hz).max()]
+    )
     return scan.part(slice(*ends))
 
 
@@ -153,7 +167,9 @@ def _pieces_of(band: Band, row: int, judgement: Judgement, patches: dict[int, Pa
     for other in (each for each in others.tolist() if standing[each] < standing[row]):
         if all(
             is_piece_of(
-                LightCurve.of(patches[index], arcs[index], np.fmax(band.hit_widths_hz[row, index], band.width_hz[row])),
+                LightCurve.of(
+                    patches[index], arcs[index], np.fmax(band.hit_widths_hz[row, index], band.width_hz[row])
+                ),
                 LightCurve.of(patches[index], band.hit_arcs[other, index], band.hit_widths_hz[other, index]),
             )
             for index in np.flatnonzero(has_hit[other]).tolist()

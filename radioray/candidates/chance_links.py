@@ -40,8 +40,16 @@ def drift_density(scan: ScanHits) -> np.ndarray:
     """Return the probability, for each Hz/s, that a stray hit has each hit's drift."""
     drift, variance = scan.measured[:, 1], scan.variances[:, 1]
     steady = np.exp(-(drift**2) / variance / 2) / np.sqrt(2 * np.pi * variance)
-    drifting = TYPICAL_DRIFT_HZ_S / np.pi / (TYPICAL_DRIFT_HZ_S**2 + drift**2)
-    return STEADY_SHARE * steady + (1 - STEADY_SHARE) * drifting
+    return STEADY_SHARE * steady + (1 - STEADY_SHARE) * _drifting_density(drift)
+
+
+def moving_log_odds(scan: ScanHits) -> np.ndarray:
+    """Weigh each hit's drift for a path that moves freely. A hit with no drift at all is seldom on one."""
+    return np.log(_drifting_density(scan.measured[:, 1]) / drift_density(scan))
+
+
+def _drifting_density(drift_hz_s: np.ndarray) -> np.ndarray:
+    return TYPICAL_DRIFT_HZ_S / np.pi / (TYPICAL_DRIFT_HZ_S**2 + drift_hz_s**2)
 
 
 def shape_log_odds(scan: ScanHits, hits: np.ndarray, straying_hz: np.ndarray) -> np.ndarray:

@@ -48,7 +48,9 @@ def judge_band(band: Band) -> pa.Table:
     judged = judge_tracks(band)
     rows, judgements, is_on = list(judged), list(judged.values()), band.is_on
     snrs, expected = np.array([j.snrs for j in judgements]), np.array([j.expected_snrs for j in judgements])
-    off_snr, off_expected = np.array([together(j.snrs[~is_on], j.expected_snrs[~is_on]) for j in judgements]).T
+    off_snr, off_expected = np.array(
+        [together(j.snrs[~is_on], j.expected_snrs[~is_on]) for j in judgements]
+    ).T
     is_settled, geometry = band.is_settled[rows], band.cadence.first_on.geometry
     columns = {
         "rank": np.zeros(len(rows), int),
@@ -71,7 +73,9 @@ def judge_band(band: Band) -> pa.Table:
         "scan_snr": snrs.tolist(),
         "scan_expected_snr": expected.tolist(),
     }
-    return pa.table(columns | _path_columns(band, rows, np.array([j.arcs for j in judgements])), schema=EVENTS)
+    return pa.table(
+        columns | _path_columns(band, rows, np.array([j.arcs for j in judgements])), schema=EVENTS
+    )
 
 
 def _path_columns(band: Band, rows: list[int], fitted: np.ndarray) -> dict[str, object]:

@@ -95,7 +95,9 @@ class Strip:
     def snrs(self, changes: np.ndarray) -> np.ndarray:
         """Return the S/N after each of many changes to the arc."""
         response = self.response
-        return _trial_snrs(response.signal, response.weight, response.overlap, self.centres, self.basis, changes)
+        return _trial_snrs(
+            response.signal, response.weight, response.overlap, self.centres, self.basis, changes
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +121,9 @@ def arc_channels(scan: ScanHits, arc: np.ndarray) -> np.ndarray:
 def line_of(scan: ScanHits, arc: np.ndarray, width_hz: float) -> Line:
     """Return the shape in a scan of a line that follows an arc."""
     drift_hz_s = math.hypot(arc[1], arc[2] * scan.duration_s / math.sqrt(12))
-    return Line(max(width_hz / scan.channel_hz, MIN_FWHM), abs(drift_hz_s / scan.scan.geometry.unit_drift_hz_s))
+    return Line(
+        max(width_hz / scan.channel_hz, MIN_FWHM), abs(drift_hz_s / scan.scan.geometry.unit_drift_hz_s)
+    )
 
 
 def channels_to_read(scan: ScanHits, arc: np.ndarray, covariance: np.ndarray, line: Line) -> tuple[int, int]:

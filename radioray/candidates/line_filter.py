@@ -125,4 +125,7 @@ def _convolved(values: np.ndarray, *kernels: np.ndarray) -> list[np.ndarray]:
     n_channels = values.shape[1]
     size = fft.next_fast_len(n_channels + max(map(len, kernels)), real=True)
     spectrum = fft.rfft(values, size)
-    return [fft.irfft(spectrum * fft.rfft(each, size), size)[:, len(each) // 2 :][:, :n_channels] for each in kernels]
+    return [
+        fft.irfft(spectrum * fft.rfft(each, size), size)[:, len(each) // 2 :][:, :n_channels]
+        for each in kernels
+    ]

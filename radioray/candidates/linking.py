@@ -10,15 +10,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from radioray.candidates.chance_links import drift_density, shape_log_odds, stray_densities
+from radioray.candidates.chance_links import drift_density, moving_log_odds, shape_log_odds, stray_densities
 from radioray.candidates.paths import PLAIN, PathModels, Paths
 from radioray.candidates.scan_hits import DISTINCT_WIDTHS, FWHM_PER_SIGMA, ScanHits
 
 NO_HIT = -1
 # A hit joins a track within this χ² of two degrees of freedom, which a true one exceeds once in 10⁴.
 GATE = 18.4
-# The prior odds of each further model against the plain one, and of a signal's being in every ON scan.
-OTHER_MODEL_ODDS, EVERY_ON_ODDS = 0.005, 10.0
+# The prior odds of each further model against the plain one.
+OTHER_MODEL_ODDS = 0.003
+# A track through every ON scan is preferred to one that passes, by this over the strays in a channel.
+EVERY_ON_ODDS = 0.003
 # A signal's S/N changes from scan to scan by about this factor, and a change costs at most these log odds.
 USUAL_FLICKER, MOST_FLICKER_COST = 2.0, 4.0
 # The tracks that are kept for each first hit and model, as they branch.
@@ -151,6 +153,7 @@ class _Linker:
         crowding: Sequence[np.ndarray] | None,
     ) -> None:
         self.scans, self.is_on, self.models, self.crowding = scans, is_on, models, crowding
+        self.strays = strays
         self.log_strays = [np.log(d * drift_density(scan)) for d, scan in zip(strays, scans, strict=True)]
 
     def link(self, free: Sequence[np.ndarray]) -> Tracks:
@@ -172,9 +175,10 @@ class _Linker:
         if self.crowding:
             is_clear = self.crowding[index][hit] * self.models.straying_hz[model, index] < MOST_STRAYS
             is_tried |= is_clear & (score > LEAST_SHAPE_LOG_ODDS)
+        score += (model != PLAIN) * (np.log(OTHER_MODEL_ODDS) + moving_log_odds(scan)[hit])
         hits = np.full((is_tried.sum(), len(self.scans)), NO_HIT)
         hits[:, index] = hit[is_tried]
-        seeds = Tracks(hits, model[is_tried], (score + (model != PLAIN) * np.log(OTHER_MODEL_ODDS))[is_tried])
+        seeds = Tracks(hits, model[is_tried], score[is_tried])
         for first in range(0, len(seeds), TRACKS_AT_ONCE):
             yield seeds[first : first + TRACKS_AT_ONCE]
 
@@ -190,7 +194,8 @@ class _Linker:
             tracks.score[track[best]] += gain[best]
             _measure(paths, tracks, track[best], self.scans[index], index, self.models)
         is_whole = tracks.has_hit[:, self.is_on].all(axis=1) & (self.is_on.sum() > 1)
-        tracks.score[is_whole] += np.log(EVERY_ON_ODDS)
+        strays = self.strays[seed][tracks.hits[is_whole, seed]] * self.scans[seed].channel_hz
+        tracks.score[is_whole] += np.log(EVERY_ON_ODDS / strays).clip(0)
         return tracks[(tracks.model == PLAIN) | ((tracks.score > 0) & (tracks.has_hit.sum(axis=1) > 1))]
 
     def _branched(self, tracks: Tracks, paths: Paths, seed: int, index: int) -> tuple[Tracks, Paths]:
@@ -200,7 +205,9 @@ class _Linker:
         children = tracks[parent]
         children.hits[: len(hit), index] = hit
         children.score[: len(hit)] += gain
-        best = _best_of_each(children.hits[:, seed] * len(self.models.names) + children.model, children.score, BRANCHES)
+        best = _best_of_each(
+            children.hits[:, seed] * len(self.models.names) + children.model, children.score, BRANCHES
+        )
         children, paths = children[best], paths[parent[best]]
         _measure(paths, children, np.flatnonzero(best < len(hit)), self.scans[index], index, self.models)
         return children, paths
@@ -232,17 +239,24 @@ class _Linker:
         """Return log odds from how alike two hits look, and -inf where their widths set them apart."""
         one, other, straying_hz = self.scans[seed], self.scans[index], self.models.straying_hz[model, index]
         narrower, wider = np.sort([one.width_hz[first], other.width_hz[hit]], axis=0)
-        blurred_hz = other.blurred_hz(np.hypot(narrower, FWHM_PER_SIGMA * straying_hz), other.measured[hit, 1])
+        blurred_hz = other.blurred_hz(
+            np.hypot(narrower, FWHM_PER_SIGMA * straying_hz), other.measured[hit, 1]
+        )
         depth = np.sqrt(other.duration_s / one.duration_s)
         flicker = np.log(other.snr[hit].clip(1) / one.snr[first].clip(1) / depth) / np.log(USUAL_FLICKER)
         log_odds = shape_log_odds(other, hit, straying_hz) - np.minimum(flicker**2 / 2, MOST_FLICKER_COST)
         return np.where(wider > DISTINCT_WIDTHS * blurred_hz, -np.inf, log_odds)
 
     def _claim(self, tracks: Tracks) -> Iterator[int]:
-        """Yield the tracks that get their ON hits: the best first, and none that needs a hit already taken."""
+        """Yield the tracks that get their ON hits: the best first, and none that needs a hit already taken.
+
+        Hits that a plain track joins through every ON scan stay together, whichever model scores best on them.
+        """
         ons = np.flatnonzero(self.is_on)
         n_on = tracks.has_hit[:, ons].sum(axis=1)
-        order = np.lexsort((-tracks.score, -n_on, -tracks.score.clip(0)))
+        same_hits = np.unique(tracks.hits[:, ons], axis=0, return_inverse=True)[1].ravel()
+        is_joined = np.isin(same_hits, same_hits[(tracks.model == PLAIN) & (n_on == len(ons))])
+        order = np.lexsort((-tracks.score, -n_on, -tracks.score.clip(0), ~is_joined))
         free = [self.free[on] for on in ons]
         for track, hits in zip(order.tolist(), tracks.hits[order][:, ons].tolist(), strict=True):
             wanted = [(mask, hit) for mask, hit in zip(free, hits, strict=True) if hit != NO_HIT]

@@ -84,7 +84,9 @@ class Paths:
     covariance: np.ndarray
 
     @classmethod
-    def along(cls, lines: np.ndarray, at_s: np.ndarray, scans: Sequence[ScanHits], prior: np.ndarray) -> "Paths":
+    def along(
+        cls, lines: np.ndarray, at_s: np.ndarray, scans: Sequence[ScanHits], prior: np.ndarray
+    ) -> "Paths":
         """Start paths on `lines[path]`, a frequency and drift at `at_s[path]`, with nothing yet measured."""
         arcs = np.zeros(prior.shape[:3])
         arcs[..., 0] = lines[:, :1] + lines[:, 1:2] * ([scan.middle_s for scan in scans] - at_s[:, None])

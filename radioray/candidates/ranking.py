@@ -32,7 +32,9 @@ def ranked(events: pa.Table, cadences: Sequence[Cadence], hits: Iterable[pa.Tabl
     steady, on_snr, frequency, cadence = (
         events[name].to_numpy() for name in ("is_steady", "on_snr", "frequency_mhz", "cadence")
     )
-    order = np.lexsort((cadence, frequency, -on_snr, steady & is_kept, others, verdicts != CANDIDATE, ~is_kept))
+    order = np.lexsort(
+        (cadence, frequency, -on_snr, steady & is_kept, others, verdicts != CANDIDATE, ~is_kept)
+    )
     return events.take(order).set_column(0, "rank", pa.array(np.arange(1, len(events) + 1)))
 
 

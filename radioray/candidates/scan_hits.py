@@ -1,6 +1,7 @@
 """One scan's hits, on the cadence's clock and with their errors."""
 
 from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -79,6 +80,7 @@ class ScanHits:
         return replace(self, **{field.name: getattr(self, field.name)[rows] for field in fields(self)[2:]})
 
 
+@lru_cache(maxsize=64)
 def arc_basis(scan: Scan) -> np.ndarray:
     """Return [sample, 3]: 1, t and t²/2 less its mean, with t in seconds from the middle of the scan."""
     geometry = scan.geometry

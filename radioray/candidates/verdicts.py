@@ -1,7 +1,7 @@
 """Decides whether one track is there only when the telescope points at the source."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc
@@ -15,7 +15,7 @@ CANDIDATE, UNVERIFIED, IN_OFF, MISSING_FROM_ON = "candidate", "unverified", "see
 LEAVES_BAND, OBSCURED = "leaves_band", "obscured"
 
 # The OFF scans show a signal if noise would do as well with less than this chance, which is therefore the
-# share of true signals that is lost. It is shared among the searches of `_off_chance`.
+# share of true signals that is lost. It is shared among the searches.
 OFF_CHANCE = 5e-4
 TOGETHER_SHARE, ALONE_SHARE, APART_SHARE, UNSMEARED_SHARE = 0.55, 0.3, 0.1, 0.05
 # The same for the ON scans without a hit, together. Each must then show this much of the signal.
@@ -27,7 +27,7 @@ SHOWN_AT_SNR, SHORT_BY_SIGMAS = 6.0, 3.5
 SIDELOBE_POWER, POWER_ERROR, SIDELOBE_SIGMAS = 1e-3, 1.26, 2.0
 # No difference of noise or shape makes a sidelobe of an OFF hit with this share of the ON hits' S/N.
 NO_SIDELOBE_SNR = 0.02
-# A scan's level may be its noise or its gain. Below this share of the ON scans' it is taken for gain.
+# A scan's level may be its noise or its gain. Below this share of the others' it is taken for gain.
 LOWEST_LEVEL = 0.25
 # A scan is not measured if less than this share of the track has free pixels in it.
 LEAST_COVER = 0.3
@@ -90,7 +90,9 @@ class Judgement:
 def are_settled(hit_snrs: np.ndarray, scans: Sequence[ScanHits], is_on: np.ndarray) -> np.ndarray:
     """Mark the tracks that need no pixels: `hit_snrs[track, scan]` has an OFF hit too bright for a sidelobe."""
     rates = hit_snrs / np.sqrt([scan.duration_s for scan in scans])
-    return (rates[:, ~is_on] > NO_SIDELOBE_SNR * np.nanmin(rates[:, is_on], axis=1, keepdims=True)).any(axis=1)
+    return (rates[:, ~is_on] > NO_SIDELOBE_SNR * np.nanmin(rates[:, is_on], axis=1, keepdims=True)).any(
+        axis=1
+    )
 
 
 def judge(signal: Signal, is_on: np.ndarray, patches: Mapping[int, Patch]) -> Judgement:
@@ -101,11 +103,12 @@ def judge(signal: Signal, is_on: np.ndarray, patches: Mapping[int, Patch]) -> Ju
     found = _Measurements(signal, patches)
     without_hit = [index for index in patches if np.isnan(signal.hit_snrs[index])]
     shows_in_on = found.measure_ons([index for index in without_hit if is_on[index]])
-    off_chance = found.measure_offs([index for index in without_hit if not is_on[index]])
+    is_seen = is_on & (np.isfinite(signal.hit_snrs) | shows_in_on)
+    offs = [index for index in without_hit if not is_on[index]]
+    off_chance = found.measure_offs(offs, is_thorough=is_seen[is_on].all())
     if np.isfinite(signal.hit_snrs[~is_on]).any():
         off_chance = 0.0
-    snrs, is_seen = found.snrs, is_on & (np.isfinite(signal.hit_snrs) | shows_in_on)
-    per_power = found.snrs_per_power(is_seen)
+    snrs, per_power = found.snrs, found.depths / found.sigmas
     with np.errstate(invalid="ignore"):
         powers = snrs[is_seen] / per_power[is_seen]
     powers = powers[np.isfinite(powers)] if np.isfinite(powers).any() else np.array([np.nan])
@@ -117,7 +120,7 @@ def judge(signal: Signal, is_on: np.ndarray, patches: Mapping[int, Patch]) -> Ju
     elif not is_seen[is_on].all():
         verdict = _why_unseen(expected[is_on & ~is_seen], found.is_in_band[is_on & ~is_seen])
     else:
-        verdict = CANDIDATE if _rule_out(snrs[~is_on], expected[~is_on]) else UNVERIFIED
+        verdict = CANDIDATE if rules_out(snrs[~is_on], expected[~is_on]) else UNVERIFIED
     return Judgement(verdict, signal.path.arcs[0], snrs, expected, off_chance, in_sidelobe)
 
 
@@ -142,32 +145,37 @@ def _why_unseen(expected: np.ndarray, is_in_band: np.ndarray) -> str:
     return OBSCURED if is_in_band.all() else LEAVES_BAND
 
 
-def _rule_out(snrs: np.ndarray, expected: np.ndarray) -> bool:
+def rules_out(snrs: np.ndarray, expected: np.ndarray) -> bool:
     """Tell whether the OFF scans, at least half of them measured, rule out a signal at its ON power."""
     snr, depth = together(snrs, expected)
     is_measured = 2 * np.isfinite(snrs).sum() >= len(snrs)
     return is_measured and depth >= SHOWN_AT_SNR and depth - snr >= SHORT_BY_SIGMAS
 
 
-@dataclass(eq=False)
-class _Measurements:
-    """What the pixels say of one signal, filled in step by step.
+def _noise(signal: Signal, patches: Mapping[int, Patch]) -> np.ndarray:
+    """Return each scan's noise around a signal, in the files' units, allowing for a drop in gain."""
+    levels, sigmas = np.full((2, len(signal.hit_snrs)), np.nan)
+    for index, patch in patches.items():
+        levels[index], sigmas[index] = patch.noise(signal.arc(index))
+    is_power = levels > sigmas / 2
+    if len(usual := levels[is_power & np.isfinite(signal.hit_snrs)]):
+        sigmas[is_power] /= np.minimum(levels[is_power] / (LOWEST_LEVEL * usual.max()), 1)
+    return sigmas
 
-    `depths[scan]` is the S/N of a signal of unit power, in units of the smooth band's noise.
+
+class _Measurements:
+    """What the pixels say of one signal in each scan, filled in step by step.
+
+    `depths` are the S/N of a signal whose power is one of the scan's `sigmas`.
     """
 
-    signal: Signal
-    patches: Mapping[int, Patch]
-    snrs: np.ndarray = field(init=False)
-    depths: np.ndarray = field(init=False)
-    is_in_band: np.ndarray = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.snrs = self.signal.hit_snrs.copy()
+    def __init__(self, signal: Signal, patches: Mapping[int, Patch]) -> None:
+        self.signal, self.patches, self.snrs = signal, patches, signal.hit_snrs.copy()
         self.depths, self.is_in_band = np.full(len(self.snrs), np.nan), np.isfinite(self.snrs)
-        for index, patch in self.patches.items():
+        self.sigmas = _noise(signal, patches)
+        for index, patch in patches.items():
             if self.is_in_band[index]:
-                line = line_of(patch.scan, self.signal.arc(index), self.signal.hit_widths_hz[index])
+                line = line_of(patch.scan, signal.arc(index), signal.hit_widths_hz[index])
                 template = line.template(line.reach(TIGHT_WINDOW))
                 self.depths[index] = np.sqrt(template @ template * len(patch.field.values))
 
@@ -188,11 +196,10 @@ class _Measurements:
                 self.signal.path.measure(np.array([0]), index, arc[None], variances[None])
         return is_seen
 
-    def measure_offs(self, indices: list[int]) -> float:
-        """Search OFF scans, and return the chance that noise gives as much as they show.
+    def measure_offs(self, indices: list[int], is_thorough: bool) -> float:
+        """Search OFF scans together, and return the chance that noise gives as much as they show.
 
-        They are searched together, for interference too faint to show in one; and each alone in a wider
-        window, for interference that comes and goes or strays from the track.
+        A signal that may yet be a candidate gets the `is_thorough` searches too.
         """
         strips = self._strips(indices)
         for index, strip in strips.items():
@@ -200,32 +207,28 @@ class _Measurements:
         strips = {index: strip for index, strip in strips.items() if np.isfinite(self.snrs[index])}
         if not strips:
             return np.nan
-        alone = [self._search_alone(index, strip) for index, strip in strips.items()]
-        chances, each = np.array([finding.chance for finding in alone]), [finding.snr for finding in alone]
         joint = self._search(strips)
         outcomes = [
             (joint.chance / TOGETHER_SHARE, joint.snrs),
-            (len(alone) * chances.min() / ALONE_SHARE, each),
-            # Fisher's method, for a path too loose to be searched through all of the scans at once.
-            (chdtrc(2 * len(alone), -2 * np.log(chances.clip(1e-300)).sum()) / APART_SHARE, each),
+            *(self._strays(strips) if is_thorough else ()),
         ]
-        if any(strip.line.smear > UNSMEARED_FROM * strip.line.fwhm for strip in strips.values()):
-            sharp = self._search(self._strips(list(strips), is_smeared=False))
-            outcomes.append((sharp.chance / UNSMEARED_SHARE, sharp.snrs))
         chance, snrs = min(outcomes, key=lambda outcome: outcome[0])
         self.snrs[list(strips)] = snrs if chance < OFF_CHANCE else joint.snrs
         return min(float(chance), 1.0)
 
-    def snrs_per_power(self, is_seen: np.ndarray) -> np.ndarray:
-        """Return the S/N that a signal of unit power, in the files' units, would have in each scan."""
-        levels, sigmas = np.full((2, len(self.snrs)), np.nan)
-        for index, patch in self.patches.items():
-            levels[index], sigmas[index] = patch.noise(self.signal.arc(index))
-        is_power = levels > sigmas / 2
-        if (is_power & is_seen).any():
-            gains = levels[is_power] / (LOWEST_LEVEL * levels[is_power & is_seen].min())
-            sigmas[is_power] /= np.minimum(gains, 1)
-        return self.depths / sigmas
+    def _strays(self, strips: Mapping[int, Strip]) -> Iterator[tuple[float, np.ndarray]]:
+        """Search for interference that comes and goes, strays from the track, or is not smeared.
+
+        Yield each search's chance of noise, over its share, and the S/N that it finds in each scan.
+        """
+        alone = [self._search_alone(index, strip) for index, strip in strips.items()]
+        chances, snrs = np.array([(finding.chance, finding.snr) for finding in alone]).T
+        yield len(alone) * chances.min() / ALONE_SHARE, snrs
+        # Fisher's method, for a path too loose to be searched through all of the scans at once.
+        yield chdtrc(2 * len(alone), -2 * np.log(chances.clip(1e-300)).sum()) / APART_SHARE, snrs
+        if any(strip.line.smear > UNSMEARED_FROM * strip.line.fwhm for strip in strips.values()):
+            sharp = self._search(self._strips(list(strips), is_smeared=False))
+            yield sharp.chance / UNSMEARED_SHARE, sharp.snrs
 
     def _strips(self, indices: list[int], is_smeared: bool = True) -> dict[int, Strip]:
         """Filter the pixels of some scans around the signal's path."""
@@ -241,11 +244,9 @@ class _Measurements:
 
     def _search(self, strips: Mapping[int, Strip]) -> Finding:
         """Search strips together, each weighted by how deep it is."""
-        shares = [
-            np.sqrt(strip.response.weight.mean() * len(strip.centres)) / strip.patch.noise(self.signal.arc(index))[1]
-            for index, strip in strips.items()
-        ]
-        return search(list(strips.values()), self.signal.covariance(list(strips)), np.nan_to_num(shares) + 1e-30)
+        depths = [np.sqrt(strip.response.weight.mean() * len(strip.centres)) for strip in strips.values()]
+        shares = np.nan_to_num(depths / self.sigmas[list(strips)] * np.nanmin([*self.sigmas, np.inf]))
+        return search(list(strips.values()), self.signal.covariance(list(strips)), shares.clip(1e-9))
 
     def _search_alone(self, index: int, strip: Strip) -> Finding:
         covariance = self.signal.loose_covariance(strip.patch.scan, index)

@@ -47,9 +47,9 @@ class PlantedSignal:
     def tone_in(self, scan: int, elapsed_s: float) -> Tone:
         """Return the tone as it is in a scan that starts `elapsed_s` after the first, without its wander."""
         tone = self.tone
-        shift_hz = (
-            tone.drift_hz_s * elapsed_s + tone.curvature_hz_s2 * elapsed_s**2 / 2
-        ) + self.offsets_hz[scan % len(self.offsets_hz)]
+        shift_hz = (tone.drift_hz_s * elapsed_s + tone.curvature_hz_s2 * elapsed_s**2 / 2) + self.offsets_hz[
+            scan % len(self.offsets_hz)
+        ]
         drift_hz_s = tone.drift_hz_s + tone.curvature_hz_s2 * elapsed_s
         return dataclasses.replace(
             tone, frequency_mhz=tone.frequency_mhz + shift_hz / 1e6, drift_hz_s=drift_hz_s
