@@ -19,6 +19,8 @@ BOW_PER_CURVATURE = 1 / 26.8
 UNRESOLVED_SMEAR = 1 / 6
 # A hit that strays as far as a model says is at most this many times rarer by chance than a straight one.
 MOST_STRAYING_ODDS = 4.0
+# However wild a path is, this share of its hits are narrow and straight: the detector fitted one stretch.
+TANGENT_SHARE = 0.1
 
 
 def stray_densities(scans: Sequence[ScanHits], is_stray: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -65,6 +67,6 @@ def shape_log_odds(scan: ScanHits, hits: np.ndarray, straying_hz: np.ndarray) ->
         UNRESOLVED_SMEAR * drift * geometry.tsamp_s,
     )
     shown_hz = np.hypot(blur_hz / lit_share**2, BOW_PER_CURVATURE * curvature * scan.duration_s**2)
-    shortfall = np.maximum(straying_hz / shown_hz, 1)
+    shortfall = np.clip(straying_hz / shown_hz, 1, 1 / TANGENT_SHARE)
     rarity = np.clip(np.minimum(shown_hz, straying_hz) / scan.channel_hz, 1, MOST_STRAYING_ODDS)
     return np.log(rarity / shortfall)

@@ -60,7 +60,7 @@ def judge_band(band: Band) -> pa.Table:
         "width_hz": band.width_hz[rows],
         "on_snr": _evenly_together(snrs[:, is_on]),
         "off_snr": np.where(np.isnan(off_snr), _evenly_together(snrs[:, ~is_on]), off_snr),
-        "off_expected_snr": np.where(is_settled, np.nan, off_expected),
+        "off_expected_snr": pa.array(off_expected, mask=is_settled),
         "off_chance": [j.off_chance for j in judgements],
         "in_sidelobe": [j.in_sidelobe for j in judgements],
         "n_on": np.isfinite(snrs[:, is_on]).sum(axis=1),
@@ -71,7 +71,7 @@ def judge_band(band: Band) -> pa.Table:
         "scan_is_on": [is_on.tolist()] * len(rows),
         "scan_has_hit": np.isfinite(band.hit_snrs[rows]).tolist(),
         "scan_snr": snrs.tolist(),
-        "scan_expected_snr": expected.tolist(),
+        "scan_expected_snr": np.where(np.isfinite(expected), expected, None).tolist(),
     }
     return pa.table(
         columns | _path_columns(band, rows, np.array([j.arcs for j in judgements])), schema=EVENTS

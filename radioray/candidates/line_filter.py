@@ -69,7 +69,7 @@ class Response:
 def filtered(
     values: np.ndarray, free: np.ndarray, line: Line, noise_per_level: float, correlation: float
 ) -> Response:
-    """Filter normalized pixels, [sample, channel], whose rows are shifted so that the line runs straight down.
+    """Filter normalized pixels, [sample, channel], with rows shifted so that the line runs straight down.
 
     `noise_per_level` is how much the noise grows as the baseline rises by one sigma. `correlation` is
     that of neighbouring channels.
@@ -91,7 +91,7 @@ def filtered(
 
 @lru_cache(maxsize=16)
 def _kernels(line: Line) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the line's template less its mean in the wide window, less a parabola in the tight, and whole."""
+    """Return the template less its mean in the wide window, less a parabola in the tight one, and whole."""
     wide, core = line.template(line.reach(WIDE_WINDOW)), line.template(line.reach(TIGHT_WINDOW))
     even = np.linspace(-1, 1, len(core)) ** 2
     even -= even.mean()

@@ -21,15 +21,14 @@ GATE = 18.4
 OTHER_MODEL_ODDS = 0.003
 # A track through every ON scan is preferred to one that passes, by this over the strays in a channel.
 EVERY_ON_ODDS = 0.003
-# A signal's S/N changes from scan to scan by about this factor, and a change costs at most these log odds.
-USUAL_FLICKER, MOST_FLICKER_COST = 2.0, 4.0
+# From scan to scan, a signal's S/N and width change by about these factors. A change costs at most these
+# log odds.
+USUAL_FLICKER, USUAL_WIDENING, MOST_CHANGE_COST = 2.0, 1.7, 4.0
 # The tracks that are kept for each first hit and model, as they branch.
 BRANCHES = 4
-# A model is not tried on a hit whose own shape gives it lower log odds than this.
-LEAST_SHAPE_LOG_ODDS = -3.5
-# Nor where the band that its path strays over in a scan holds more free hits than this. From scan to scan it
-# moves some fifty times as far, and would always find one.
-MOST_STRAYS = 0.02
+# A model is not tried where the band that its path strays over in a scan holds more free hits than this.
+# From scan to scan it moves some fifty times as far, and would always find one.
+MOST_STRAYS = 0.01
 # Strays are counted once the signals have been linked. The first attempt takes this share of hits for strays.
 FIRST_STRAY_SHARE = 0.1
 # A track with this many hits is no coincidence.
@@ -73,7 +72,7 @@ def link_hits(scans: Sequence[ScanHits], is_on: np.ndarray, models: PathModels) 
     crowding = stray_densities(scans, every)
     plain = _Linker(scans, is_on, models, crowding, None).link(every)
     n_on, n_off = plain.has_hit[:, is_on].sum(axis=1), plain.has_hit[:, ~is_on].sum(axis=1)
-    settled = plain[(n_off > 1) | ((n_off > 0) & (n_on == is_on.sum()))]
+    settled = plain[(n_off > 0) & (n_on == is_on.sum())]
     free = unlinked(scans, settled)
     crowding = stray_densities(scans, free)
     rest = _Linker(scans, is_on, models, [FIRST_STRAY_SHARE * each for each in crowding], crowding).link(free)
@@ -173,8 +172,7 @@ class _Linker:
         score = shape_log_odds(scan, hit, self.models.straying_hz[model, index])
         is_tried = model == PLAIN
         if self.crowding:
-            is_clear = self.crowding[index][hit] * self.models.straying_hz[model, index] < MOST_STRAYS
-            is_tried |= is_clear & (score > LEAST_SHAPE_LOG_ODDS)
+            is_tried |= self.crowding[index][hit] * self.models.straying_hz[model, index] < MOST_STRAYS
         score += (model != PLAIN) * (np.log(OTHER_MODEL_ODDS) + moving_log_odds(scan)[hit])
         hits = np.full((is_tried.sum(), len(self.scans)), NO_HIT)
         hits[:, index] = hit[is_tried]
@@ -244,13 +242,15 @@ class _Linker:
         )
         depth = np.sqrt(other.duration_s / one.duration_s)
         flicker = np.log(other.snr[hit].clip(1) / one.snr[first].clip(1) / depth) / np.log(USUAL_FLICKER)
-        log_odds = shape_log_odds(other, hit, straying_hz) - np.minimum(flicker**2 / 2, MOST_FLICKER_COST)
+        log_odds = shape_log_odds(other, hit, straying_hz) - np.minimum(flicker**2 / 2, MOST_CHANGE_COST)
+        widening = np.log(np.maximum(wider / other.blurred_hz(narrower, other.measured[hit, 1]), 1))
+        log_odds -= np.minimum((widening / np.log(USUAL_WIDENING)) ** 2 / 2, MOST_CHANGE_COST)
         return np.where(wider > DISTINCT_WIDTHS * blurred_hz, -np.inf, log_odds)
 
     def _claim(self, tracks: Tracks) -> Iterator[int]:
         """Yield the tracks that get their ON hits: the best first, and none that needs a hit already taken.
 
-        Hits that a plain track joins through every ON scan stay together, whichever model scores best on them.
+        Hits that a plain track joins through every ON scan stay together, whichever model scores best.
         """
         ons = np.flatnonzero(self.is_on)
         n_on = tracks.has_hit[:, ons].sum(axis=1)

@@ -35,7 +35,7 @@ class Plot(Figure):
 
 
 def plot_hits(hits: pa.Table) -> Plot:
-    """Drift and S/N against frequency, each with its histogram."""
+    """Plot drift and S/N against frequency, each with its histogram."""
     frequency, drift, snr = (hits[name].to_numpy() for name in ("frequency_mhz", "drift_hz_s", "snr"))
     figure = Plot(11, 5.2)
     grid = figure.subplots(2, 2, sharex="col", sharey="row", width_ratios=(6, 1))
@@ -62,7 +62,7 @@ def plot_hits(hits: pa.Table) -> Plot:
 
 
 def plot_occupancy(run: Run) -> Plot:
-    """The flagged share of the pixels at each frequency, over all of a run's observations."""
+    """Plot the flagged share of the pixels at each frequency, over all of a run's observations."""
     edges_mhz, share = flag_occupancy(run.observations.to_pylist(), run.parts("flags"))
     figure = Plot(11, 2.4)
     axes = figure.subplots()
@@ -78,7 +78,7 @@ def plot_occupancy(run: Run) -> Plot:
 def flag_occupancy(
     observations: Iterable[Mapping[str, Any]], flags: Iterable[pa.Table]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Bin edges in MHz, and each bin's flagged share; NaN where nothing was observed."""
+    """Return bin edges in MHz, and each bin's flagged share; NaN where nothing was observed."""
     rows = {row["observation"]: row for row in observations if row["status"] == "done"}
     ends_mhz = np.array([_bounds_mhz(row, np.array([0, row["n_channels"]])) for row in rows.values()])
     edges_mhz = np.linspace(ends_mhz.min(), ends_mhz.max(), FREQUENCY_BINS + 1)
@@ -100,7 +100,7 @@ def flag_occupancy(
 
 
 def plot_completeness(completeness: pa.Table) -> Plot:
-    """The table that `inject` writes, with its error bars."""
+    """Plot the table that `inject` writes, with its error bars."""
     labels = {"snr": "Injected S/N", "drift_hz_s": "Drift (Hz/s)", "frequency_mhz": "Frequency (MHz)"}
     figure = Plot(11, 3.4)
     rows = completeness.to_pylist()
@@ -145,7 +145,7 @@ def _bounds_mhz(row: Mapping[str, Any], channels: np.ndarray) -> np.ndarray:
 
 
 def _spread(one_end: np.ndarray, other_end: np.ndarray, amounts: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """What each even bin gets, when every amount lies evenly between its two ends."""
+    """Return what each even bin gets, when every amount lies evenly between its two ends."""
     n_bins = len(edges) - 1
     places = np.sort((np.array([one_end, other_end]) - edges[0]) / (edges[1] - edges[0]), axis=0).clip(
         0, n_bins

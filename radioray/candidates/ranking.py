@@ -41,7 +41,7 @@ def ranked(events: pa.Table, cadences: Sequence[Cadence], hits: Iterable[pa.Tabl
 def _count_other_sources(
     candidates: pa.Table, cadences: Sequence[Cadence], hits: Iterable[pa.Table]
 ) -> np.ndarray:
-    """Count the other sources with a hit like each candidate. Its own cadence was measured, and is left out."""
+    """Count the other sources with a hit like each candidate. Its own cadence does not count."""
     frequency_hz, drift = candidates["frequency_mhz"].to_numpy() * 1e6, candidates["drift_hz_s"].to_numpy()
     numbers = candidates["cadence"].to_numpy()
     sources = np.array([cadence.first_on.source for cadence in cadences], object)[numbers]

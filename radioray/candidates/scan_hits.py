@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from radioray.candidates.grouping import Cadence, Scan
+from radioray.detection.search.template import FWHM_PER_SMEAR
 from radioray.spectrogram import SECONDS_IN_DAY
 
 # No fit is trusted beyond these errors, in channels: of position, and of shift while it is lit.
@@ -16,8 +17,6 @@ UNSTATED_ERRORS = (1.0, 2.0)
 # A line and one this many times wider are different things.
 DISTINCT_WIDTHS = 2.5
 FWHM_PER_SIGMA = 2.355
-# The FWHM of a Gaussian with the variance of a box of unit width: 2.355 / √12.
-FWHM_PER_SMEAR = 0.68
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,7 +67,7 @@ class Signal:
         return line_of(scan, self.arc(index), self.widths_hz[index])
 
     def loose_covariance(self, scan: ScanHits, index: int) -> np.ndarray:
-        """Return the covariance of its arc in one scan, allowing for interference that strays from its path."""
+        """Return the covariance of its arc in one scan, allowing for interference that strays."""
         own = self.path.covariance[0, index, :, index] * (1 if self.is_plain else WANDER_ERROR**2)
         return own + np.diag([*scan.in_channels(ONE_OFF_ERRORS), 0])
 
@@ -88,7 +88,7 @@ class Judgement:
 
 
 def are_settled(hit_snrs: np.ndarray, scans: Sequence[ScanHits], is_on: np.ndarray) -> np.ndarray:
-    """Mark the tracks that need no pixels: `hit_snrs[track, scan]` has an OFF hit too bright for a sidelobe."""
+    """Mark the rows of `hit_snrs[track, scan]` with an OFF hit that is too bright for a sidelobe."""
     rates = hit_snrs / np.sqrt([scan.duration_s for scan in scans])
     return (rates[:, ~is_on] > NO_SIDELOBE_SNR * np.nanmin(rates[:, is_on], axis=1, keepdims=True)).any(
         axis=1

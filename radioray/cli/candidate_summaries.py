@@ -9,6 +9,8 @@ from radioray.cli.summaries import MOST_LINES, many, print_error, print_table, p
 from radioray.storage.stores import redact
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from radioray.candidates.cadences import CadenceResult
     from radioray.candidates.injections import InjectionRun
     from radioray.runs.exports.files import Export
@@ -19,12 +21,14 @@ CANDIDATE_COLUMNS = {
     "drift_hz_s": "+.4f",
     "on_snr": ".1f",
     "off_snr": ".1f",
+    "off_expected_snr": ".1f",
     "other_sources": "d",
     "source_name": "",
 }
 
 
 def print_cadence(result: CadenceResult) -> None:
+    """Print the count of each verdict, the cadences that were not analysed, and the best signals."""
     cadences, verdicts = result.cadences.to_pylist(), Counter(result.events["verdict"].to_pylist())
     unfinished = [row for row in cadences if row["status"] != "done"]
     counts = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
@@ -37,8 +41,16 @@ def print_cadence(result: CadenceResult) -> None:
         print_error(line) if row["status"] == "failed" else print(printable(line))
     if len(unfinished) > MOST_LINES:
         print(f"and {len(unfinished) - MOST_LINES:,} more, in the cadences table")
-    if best := result.events.slice(0, min(verdicts["candidate"], MOST_LINES)).to_pylist():
-        print("\nThe best candidates:")
+    _print_events("The best candidates:", result.events.slice(0, verdicts["candidate"]))
+    _print_events(
+        "The best unverified signals, which are in every ON scan but too faint for the OFF scans to show:",
+        result.events.slice(verdicts["candidate"], verdicts["unverified"]),
+    )
+
+
+def _print_events(title: str, events: pa.Table) -> None:
+    if best := events.slice(0, MOST_LINES).to_pylist():
+        print(f"\n{title}")
         cells = ([format(row[name], style) for name, style in CANDIDATE_COLUMNS.items()] for row in best)
         print_table(list(CANDIDATE_COLUMNS), cells)
 

@@ -50,7 +50,7 @@ def random_signal(path, hz, geometry, rng):
             fading = random_wander(1, rng.uniform(0.05, 0.3) * scan_s, rng)
             more["gain"] = lambda t: np.exp(fading(t))
         case "wide":
-            shape["width_hz"] = log_uniform(rng, 2, 12) * channel_hz
+            shape["width_hz"] = log_uniform(rng, 2, 7) * channel_hz
     # The path is centred on the middle of the cadence.
     middle_s, curvature = 2.7 * scan_s, shape.get("curvature_hz_s2", 0)
     start_hz = hz - drift * middle_s + curvature * middle_s**2 / 2

@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from radioray import __version__
+from radioray.candidates.events import with_all_columns
 from radioray.candidates.plots import Plot, plot_hits, plot_occupancy
-from radioray.candidates.verdicts import CANDIDATE
+from radioray.candidates.verdicts import CANDIDATE, UNVERIFIED
 from radioray.candidates.waterfalls import plot_event, plot_hit
 from radioray.errors import InputError
 from radioray.runs.pixels import run_digest
@@ -37,7 +38,7 @@ TEMPLATES = files(__package__) / "templates"
 
 
 def write_report(run: Run | str | os.PathLike[str]) -> str:
-    """Returns the report's URL. An input that can no longer be read costs only its pictures."""
+    """Write the report and return its URL. An input that can no longer be read costs only its pictures."""
     run = run if isinstance(run, Run) else Run(run)
     observations = run.observations
     script = (TEMPLATES / "sort.js").read_text(encoding="utf-8")
@@ -80,7 +81,7 @@ def _observations(run: Run, observations: pa.Table) -> dict[str, Any]:
 
 
 def _hits(run: Run) -> dict[str, Any]:
-    """Only three numbers of each hit are held at once."""
+    """Gather what the page shows of the hits. Only three numbers of each are held at once."""
     strongest, plotted = [HITS.empty_table()], [HITS.empty_table().select(PLOTTED_COLUMNS)]
     for part in filter(len, run.parts("hits")):
         plotted.append(part.select(PLOTTED_COLUMNS))
@@ -97,7 +98,7 @@ def _hits(run: Run) -> dict[str, Any]:
 
 
 def _distinct(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The first hits, without those that repeat one from another observation."""
+    """Return the first hits, without those that repeat one from another observation."""
     chosen: list[dict[str, Any]] = []
     for row in rows:
         if len(chosen) < PICTURED_HITS and not any(_repeats(row, other) for other in chosen):
@@ -123,12 +124,13 @@ def _events(run: Run, observations: pa.Table) -> dict[str, Any]:
     cadences = run.table("cadences").to_pylist()
     if any(row["run_digest"] != run_digest(observations) for row in cadences[:1]):
         return {"cadence_state": "out of date"}
-    events = run.table("events")
+    events = with_all_columns(run.table("events"))
     verdicts = Counter(
         {row["values"]: row["counts"] for row in pc.value_counts(events["verdict"]).to_pylist()}
     )
     rows = events.slice(0, MOST_ROWS).to_pylist()
-    pictured = rows[: min(max(verdicts[CANDIDATE], LEAST_PICTURED_EVENTS), PICTURED_CANDIDATES)]
+    n_kept = verdicts[CANDIDATE] + verdicts[UNVERIFIED]
+    pictured = rows[: min(max(n_kept, LEAST_PICTURED_EVENTS), PICTURED_CANDIDATES)]
     return {
         "cadence_state": "current",
         "n_cadences": sum(row["status"] == "done" for row in cadences),
