@@ -71,7 +71,7 @@ def judge_band(band: Band) -> pa.Table:
         "scan_is_on": [is_on.tolist()] * len(rows),
         "scan_has_hit": np.isfinite(band.hit_snrs[rows]).tolist(),
         "scan_snr": snrs.tolist(),
-        "scan_expected_snr": np.where(np.isfinite(expected), expected, None).tolist(),
+        "scan_expected_snr": np.ma.masked_invalid(expected).tolist(),
     }
     return pa.table(
         columns | _path_columns(band, rows, np.array([j.arcs for j in judgements])), schema=EVENTS
