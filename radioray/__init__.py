@@ -3,11 +3,12 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `radioray --help` does not wait for NumPy, nor `detect` for Ray.
 _HOMES = {
     "InputError": "errors",
+    "ModelError": "errors",
     "Run": "runs.run",
     "Spectrogram": "spectrogram",
     "UsageError": "errors",
@@ -19,6 +20,7 @@ _HOMES = {
     "inject": "candidates.injections",
     "open_observation": "formats.reader",
     "write_report": "candidates.report.page",
+    "read_tiles": "cluster.tiles",
     "sweep": "sweeping.driver",
 }
 __all__ = list(_HOMES)

@@ -9,13 +9,12 @@ import pyarrow as pa
 
 from radioray.candidates.cadences import cadence
 from radioray.candidates.report.page import write_report
-from radioray.errors import UsageError
 from radioray.formats.writer import write_filterbank
 from radioray.runs.writer import RunWriter
 from radioray.spectrogram import Spectrogram
 from radioray.storage import stores
 from radioray.sweeping.driver import run_sweep
-from radioray.sweeping.loaded_models import stored_models
+from radioray.sweeping.loaded_models import chosen_models
 from radioray.sweeping.settings import SweepSettings
 from radioray.sweeping.tally import SweepTally
 from radioray.synthesis.cadences import PlantedSignal, demo_cadence
@@ -45,7 +44,7 @@ def run_demo(out: str, settings: SweepSettings) -> Demo:
     """The scans are kept in the run, since its report and plots read them."""
     writer, planted = RunWriter(out), demo_cadence()
     urls = [f"{writer.url}/scans/scan_{number}.h5" for number in range(1, len(planted.scans) + 1)]
-    _claim(writer, urls, settings)
+    _make_run(writer, urls, settings)
     for scan, url in zip(planted.scans, urls, strict=True):
         if not stores.exists(url):
             stores.write_atomic(url, _as_file(scan))
@@ -57,13 +56,11 @@ def run_demo(out: str, settings: SweepSettings) -> Demo:
     return Demo(tally, recoveries, len(hits) - n_found, write_report(tally.run))
 
 
-def _claim(writer: RunWriter, urls: list[str], settings: SweepSettings) -> None:
-    models = stored_models(settings.search)
+def _make_run(writer: RunWriter, urls: list[str], settings: SweepSettings) -> None:
+    models = chosen_models(settings)
     writer.check(settings.search, models)
-    if writer.done_versions() and not stores.exists(urls[0]):
-        raise UsageError(
-            f"{stores.redact(writer.url)} holds a run of other observations; choose another --out"
-        )
+    if writer.listing().rows and not stores.exists(urls[0]):
+        raise writer.folder.refusal("holds a run of other observations")
     writer.create(settings.search, models)
 
 

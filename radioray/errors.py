@@ -7,3 +7,7 @@ class UsageError(ValueError):
 
 class InputError(Exception):
     """One input can't be read; the others still complete. Exit status 1."""
+
+
+class ModelError(InputError):
+    """A user's own model raised, or returned the wrong thing. The message gives the user's line."""

@@ -1,9 +1,18 @@
 """A sweep's settings: one model serves the command line, YAML files and Python."""
 
 import os
+from functools import partial
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationInfo,
+    field_validator,
+)
 
 
 class Strict(BaseModel):
@@ -14,7 +23,7 @@ class Strict(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _as_meant(cls, value: Any, info: ValidationInfo) -> Any:
-        """pydantic would take true for 1, and refuse a `Path` for a string."""
+        """Refuse true for a number and accept a `Path` for a string, where pydantic does the opposite."""
         annotation = cls.model_fields[info.field_name or ""].annotation
         if isinstance(value, bool) and annotation in (int, float, int | None, float | None):
             raise ValueError("should be a number")
@@ -36,6 +45,26 @@ def _band(value: Any) -> tuple[float, float]:
 Band = Annotated[tuple[float, float], BeforeValidator(_band)]
 
 
+def model_name(choice: Any) -> str:
+    """Name a `detector` or `flagger` setting, which may be the user's own function, class or object."""
+    if isinstance(choice, str):
+        return choice
+    choice = choice.func if isinstance(choice, partial) else choice
+    named = choice if hasattr(choice, "__qualname__") else type(choice)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def _model_choice(value: Any) -> Any:
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    if not (callable(value) or hasattr(value, "tiling")):
+        raise ValueError("should be a model's name or folder, module:name, or a function")
+    return value
+
+
+ModelChoice = Annotated[Any, BeforeValidator(_model_choice), PlainSerializer(model_name, when_used="json")]
+
+
 class SearchSettings(Strict):
     """The settings that decide what the tables hold."""
 
@@ -43,8 +72,8 @@ class SearchSettings(Strict):
     min_snr: float | None = Field(
         None, gt=0, description="Lowest S/N; by default set by the false-alarm rate."
     )
-    detector: str = Field("cascade", description="cascade, dedoppler, none, or a model folder.")
-    flagger: str = Field("lsm", description="lsm, none, or a model folder.")
+    detector: ModelChoice = Field("cascade", description="cascade, dedoppler, none, a folder or module:name.")
+    flagger: ModelChoice = Field("lsm", description="lsm, none, a folder or module:name.")
     flag_threshold: float | None = Field(
         None, gt=0, lt=1, description="The score that makes a flag; by default the model's own."
     )
@@ -62,3 +91,9 @@ class SearchSettings(Strict):
     @classmethod
     def _in_order(cls, bands: tuple[Band, ...]) -> tuple[Band, ...]:
         return tuple(sorted(set(bands)))
+
+    def with_model_names(self) -> "SearchSettings":
+        """Return just these settings, with a name for each model that was given as an object."""
+        if type(self) is SearchSettings and isinstance(self.detector, str) and isinstance(self.flagger, str):
+            return self
+        return SearchSettings(**self.model_dump(mode="json", include=set(SearchSettings.model_fields)))

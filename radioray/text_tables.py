@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tabulate import tabulate
+
 Row = dict[str, Any]
 
 
 def markdown(rows: Sequence[Row]) -> str:
-    """With its columns lined up, so that it also reads in a terminal. Empty columns are left out."""
+    """Lay rows out as a Markdown table that also reads in a terminal. Empty columns are left out."""
     names = [name for name in rows[0] if any(row[name] is not None for row in rows)]
-    cells = [names, *([_cell(row[name]) for name in names] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in cells)
+    cells = [[_cell(row[name]) for name in names] for row in rows]
+    return tabulate(cells, names, "github", disable_numparse=True)
 
 
 def one_line(row: Row) -> str:

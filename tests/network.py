@@ -10,6 +10,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -70,7 +71,10 @@ class Network:
     def start(self, *command, env=None, **options):
         """Start a process, in a process group of its own. `env` adds to the environment."""
         full = [*self._enter, *map(str, command)]
-        process = subprocess.Popen(full, env=environment(env), text=True, start_new_session=True, **options)
+        # Tests that were started in the background ignore Ctrl-C, and their children would too.
+        restore = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        options |= {"text": True, "start_new_session": True, "preexec_fn": restore}
+        process = subprocess.Popen(full, env=environment(env), **options)
         self._started.append(process)
         return process
 

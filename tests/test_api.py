@@ -49,6 +49,6 @@ def test_detect_and_flag_import_neither_ray_nor_an_extra():
         "data = numpy.random.default_rng(0).gamma(100, size=(16, 2048)); data[:, 700] += 100\n"
         "frame = radioray.Spectrogram(data, fch1_mhz=8419.3, foff_hz=-2.79, tsamp_s=18.25)\n"
         "assert len(radioray.detect(frame)) == 1; radioray.flag(frame)\n"
-        "print(sorted({'ray', 'setigen', 'rockpool', 'tensorflow', 'blimpy'} & set(sys.modules)))"
+        "print(sorted({'ray', 'setigen', 'rockpool', 'tensorflow', 'torch', 'blimpy'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

@@ -16,10 +16,10 @@ from radioray.candidates.ranking import ranked
 from radioray.candidates.scan_hits import ScanHits
 from radioray.cluster.map import map_items
 from radioray.cluster.placement import check_visible
-from radioray.cluster.session import cluster_address, is_connected, ray_session
+from radioray.cluster.session import WORTH_RAY_S, is_shared, is_worth_ray, ray_session
 from radioray.errors import InputError, UsageError
 from radioray.formats.reader import find_observations
-from radioray.runs.pixels import geometry_of, run_digest
+from radioray.runs.pixels import geometry_of
 from radioray.runs.run import Run
 from radioray.storage import stores
 from radioray.storage.stores import writing
@@ -39,8 +39,8 @@ CADENCES = pa.schema(
         "run_digest": pa.string(),
     }
 )
-# Fewer patches of pixels than this are measured in less time than Ray takes to start and repay itself.
-PATCHES_WITHOUT_RAY = 20_000
+# A core measures about this many patches of pixels a second.
+PATCHES_PER_S = 1000
 RECURRENCE_COLUMNS = ["observation", "source_name", "frequency_mhz", "drift_hz_s"]
 
 Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -81,8 +81,8 @@ def cadence(
     events = ranked(
         pa.concat_tables([EVENTS.empty_table(), *parts]), cadences, run.parts("hits", RECURRENCE_COLUMNS)
     )
-    table = _cadence_table(cadences, failures, run_digest(observations))
-    if failures and _has_whole_analysis(run, observations):
+    table = _cadence_table(cadences, failures, run.digest)
+    if failures and _has_whole_analysis(run):
         raise InputError(f"{next(iter(failures.values()))} (the events of the earlier analysis are kept)")
     with writing(run.url):
         run.write_table("events", events)
@@ -90,11 +90,10 @@ def cadence(
     return CadenceResult(events, table)
 
 
-def _has_whole_analysis(run: Run, observations: pa.Table) -> bool:
+def _has_whole_analysis(run: Run) -> bool:
     """Once its scans are deleted, a cadence's events can't be made again."""
     rows = run.table("cadences").to_pylist() if run.has_table("cadences") else []
-    is_current = any(row["run_digest"] == run_digest(observations) for row in rows[:1])
-    return is_current and {"done", "failed"} & {row["status"] for row in rows} == {"done"}
+    return not run.has_stale_events and {"done", "failed"} & {row["status"] for row in rows} == {"done"}
 
 
 def _group(observations: pa.Table, on: Sequence[str], groups: Sequence[Inputs]) -> list[Cadence]:
@@ -112,7 +111,7 @@ def _group(observations: pa.Table, on: Sequence[str], groups: Sequence[Inputs]) 
         return find_cadences(list(scans.values()), on)
     cadences = []
     for group in groups:
-        names = [stores.redact(name) for name in find_observations(group)]
+        names = [stores.public_name(name) for name in find_observations(group)]
         if unknown := [name for name in names if name not in rows]:
             raise UsageError(f"{unknown[0]} is not in the run")
         if not (members := [scans[name] for name in names if name in scans]):
@@ -135,15 +134,15 @@ def _map_bands(
 ) -> Iterator[tuple[int, pa.Table | str]]:
     first: list[Band] = []
     n_patches = 0
-    while n_patches < PATCHES_WITHOUT_RAY and (band := next(bands, None)):
+    while (len(first) < 2 or n_patches <= WORTH_RAY_S * PATCHES_PER_S) and (band := next(bands, None)):
         first.append(band)
         n_patches += band.n_patches
-    is_asked = cluster_address(address) or is_connected()
-    if not first or ((n_patches < PATCHES_WITHOUT_RAY or cpus == 1) and not is_asked):
+    if not is_worth_ray(n_patches / PATCHES_PER_S, len(first), address, cpus):
         yield from map(_judged, itertools.chain(first, bands))
         return
+    is_joined = is_shared(address)
     with ray_session(address, cpus):
-        if is_asked:
+        if is_joined:
             check_visible(run.url, [scan.observation for band in first for scan in band.cadence.scans])
         yield from map_items(
             _judged,

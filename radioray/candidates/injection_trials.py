@@ -1,7 +1,8 @@
 """What a worker does for `inject`: searches the sweep's own tiles, with and without tones in them."""
 
+import uuid
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
 
@@ -17,19 +18,21 @@ from radioray.formats.reader import open_observation
 from radioray.geometry import Geometry
 from radioray.settings import SearchSettings
 from radioray.storage import stores
-from radioray.storage.model_folder import StoredModel
 from radioray.sweeping.loaded_models import one_thread
 from radioray.synthesis.injection import Injection, Population, injected
 from radioray.tiling import Tile, Tiling, Window
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class TrialSettings:
+    """What every trial has in common. `job_id` keeps a worker from using another job's detector."""
+
     settings: SearchSettings
-    model: StoredModel | None
-    population: Population
+    model: models.ChosenModel = field(compare=False)
+    population: Population = field(compare=False)
     seed: int
     device: str
+    job_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,16 @@ Untouched = Callable[[str, Geometry, Tile], tuple[np.ndarray, Normalized, pa.Tab
 
 def run_trials(trial_settings: TrialSettings, trials: list[Trial]) -> list[Outcome]:
     with one_thread():
-        detector = models.build_detector(trial_settings.settings, trial_settings.model, trial_settings.device)
+        detector = _detector(trial_settings)
         assert detector
         untouched = lru_cache(maxsize=1)(partial(_untouched, detector))
         return [_outcome(trial_settings, detector, untouched, trial) for trial in trials]
+
+
+@lru_cache(maxsize=1)
+def _detector(trial_settings: TrialSettings) -> models.Detector | None:
+    """Build the detector, once for all of a worker's tasks."""
+    return models.build_detector(trial_settings.settings, trial_settings.model, trial_settings.device)
 
 
 def _untouched(
@@ -99,7 +108,7 @@ def _outcome(
     except InputError as error:
         return Outcome(trial, [], str(error))
     hits, earlier_hits = (detector.finish(pa.concat_tables(found), geometry) for found in (after, before))
-    name = {"observation": stores.redact(trial.url)}
+    name = {"observation": stores.public_name(trial.url)}
     return Outcome(trial, [name | row for row in recovery(tones, hits, earlier_hits, geometry)])
 
 

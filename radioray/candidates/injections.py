@@ -2,10 +2,9 @@
 
 import json
 import math
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -19,16 +18,18 @@ from radioray.candidates.injection_trials import Outcome, Trial, TrialSettings, 
 from radioray.candidates.plots import plot_completeness
 from radioray.cluster import placement, session
 from radioray.cluster.map import map_items
-from radioray.errors import InputError, UsageError
+from radioray.errors import InputError
 from radioray.formats.reader import find_observations, open_observation
 from radioray.geometry import Geometry
 from radioray.storage import stores
 from radioray.storage.inputs import Name
+from radioray.storage.output_folder import OutputFolder
 from radioray.storage.parquet import parquet_bytes
 from radioray.storage.stores import write_result
-from radioray.sweeping.driver import SMALL_JOB_COST
+from radioray.sweeping.plan import COST_PER_S
 from radioray.sweeping.settings import SweepSettings
 from radioray.synthesis.injection import Population
+from radioray.user_models.loading import UserModel
 
 RECORD, FORMAT_VERSION = "inject.json", 1
 # From well below the default threshold to well above it.
@@ -79,26 +80,30 @@ def inject(
 ) -> InjectionRun:
     """Measure completeness on these inputs, which are only read. The options are the command's."""
     settings = InjectSettings.chosen(config, options, "inject")
-    model = models.stored_model(settings.detector)
+    model = models.chosen_model(settings.detector)
     detector = models.build_detector(settings.search, model)
     assert detector
     urls = find_observations(inputs)
     record = _record(settings, model.sha256 if model else None, urls)
-    folder = _claim(os.fspath(out), record)
+    folder = OutputFolder.at(out, RECORD, "an injection")
+    _check_same_measurement(folder, record)
     errors: dict[str, str] = {}
     files = dict(_searchable(urls, detector, errors))
     if not files:
         raise InputError("\n".join(list(errors.values())[:MOST_NAMED_ERRORS]))
     population = Population(settings.snr_range, settings.max_drift, settings.width)
     trials = _plan(files, population, settings.signals, settings.seed)
-    trial_settings = partial(TrialSettings, settings.search, model, population, settings.seed)
-    write_result(f"{folder}/{RECORD}", json.dumps(record, indent=2).encode())
-    outcomes = sorted(_do(trials, trial_settings, settings, folder), key=lambda outcome: outcome.trial.number)
+    shared = TrialSettings(settings.search, model, population, settings.seed, "cpu")
+    folder.write_record(record)
+    outcomes = sorted(
+        _do(trials, shared, settings, getattr(detector, "wants_gpu", False), folder.url),
+        key=lambda outcome: outcome.trial.number,
+    )
     errors |= {outcome.trial.url: outcome.error for outcome in outcomes if outcome.error}
     rows = [row for outcome in outcomes if outcome.trial.url not in errors for row in outcome.rows]
     injections = pa.Table.from_pylist(rows, schema=INJECTIONS)
     result = InjectionRun(
-        folder, injections, completeness(injections, settings.snr_range), list(errors.values())
+        folder.url, injections, completeness(injections, settings.snr_range), list(errors.values())
     )
     _publish(result, record)
     return result
@@ -115,20 +120,10 @@ def _record(settings: InjectSettings, model_hash: str | None, urls: list[str]) -
     }
 
 
-def _claim(out: str, record: dict[str, Any]) -> str:
-    """The folder must be empty, or hold this very measurement."""
-    if not out:
-        raise UsageError("--out is empty")
-    try:
-        folder = stores.absolute(out)
-        names = [name for name in stores.list_names(folder) if not name.startswith(".")]
-        earlier = json.loads(stores.read_bytes(f"{folder}/{RECORD}")) if RECORD in names else {}
-    except Exception as error:  # Each store has errors of its own.
-        raise UsageError(stores.redact(f"can't use --out {out}: {error}")) from None
-    if names and any(earlier.get(key) != record[key] for key in ("format_version", "settings", "inputs")):
-        what = "an injection with other settings or inputs" if earlier else "something else"
-        raise UsageError(f"{stores.redact(folder)} already holds {what}; choose another --out")
-    return folder
+def _check_same_measurement(folder: OutputFolder, record: dict[str, Any]) -> None:
+    earlier = folder.earlier_record()
+    if earlier and any(earlier.get(key) != record[key] for key in ("format_version", "settings", "inputs")):
+        raise folder.refusal("already holds an injection with other settings or inputs")
 
 
 def _searchable(
@@ -186,19 +181,24 @@ def _tasks(trials: list[Trial]) -> Iterator[list[Trial]]:
 
 
 def _do(
-    trials: list[Trial], trial_settings: partial[TrialSettings], settings: InjectSettings, folder: str
+    trials: list[Trial], shared: TrialSettings, settings: InjectSettings, wants_gpu: bool, folder: str
 ) -> Iterator[Outcome]:
-    is_asked = session.is_connected() or session.cluster_address(settings.address)
-    is_large = 2 * sum(trial.n_pixels for trial in trials) > SMALL_JOB_COST
-    if not (is_asked or is_large or (settings.cpus or 1) > 1):
-        yield from run_trials(trial_settings(placement.local_device(settings.device)), trials)
+    tasks = list(_tasks(trials))
+    # Each tile is searched twice, without its tones and with them.
+    work_s = 2 * sum(trial.n_pixels for trial in trials) / COST_PER_S
+    if not session.is_worth_ray(work_s, len(tasks), settings.address, settings.cpus):
+        yield from run_trials(
+            replace(shared, device=placement.local_device(settings.device, wants_gpu)), trials
+        )
         return
+    is_shared = session.is_shared(settings.address)
+    model = shared.model.for_workers(is_shared) if isinstance(shared.model, UserModel) else shared.model
     with session.ray_session(settings.address, settings.cpus):
-        device, gpus = placement.cluster_device(settings.device)
-        if is_asked:
+        device, gpus = placement.cluster_device(settings.device, wants_gpu)
+        if is_shared:
             placement.check_visible(folder, [trial.url for trial in trials])
-        work = partial(run_trials, trial_settings(device))
-        for outcomes in map_items(work, _tasks(trials), gpus=gpus, if_crashed=_crashed):
+        work = partial(run_trials, replace(shared, model=model, device=device))
+        for outcomes in map_items(work, tasks, gpus=gpus, if_crashed=_crashed):
             yield from outcomes
 
 

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from radioray.cli import options
+
 app = typer.Typer()
 
 
@@ -14,6 +16,7 @@ def apply(
         typer.Argument(metavar="RUN", help="A sweep's folder or URL. With --undo, also a Measurement Set."),
     ],
     undo: Annotated[bool, typer.Option("--undo", help="Restore the flags that were there before.")] = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Add a run's flags to the FLAG column of its Measurement Sets."""
     from radioray.cli.summaries import many, print_error, printable

@@ -36,6 +36,7 @@ def cadence(
     ] = None,
     address: options.Address = None,
     cpus: options.Cpus = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Follow each signal through its ON and OFF scans, and write RUN/events with the candidates ranked."""
     from radioray.candidates.cadences import cadence
@@ -49,7 +50,7 @@ def cadence(
 
 
 @app.command()
-def report(run: RunUrl) -> None:
+def report(run: RunUrl, verbose: options.Verbose = False) -> None:
     """Write RUN/report.html: candidates, hits, interference and inputs, in one file that opens offline."""
     from radioray.candidates.report.page import write_report
     from radioray.storage.stores import redact
@@ -61,9 +62,13 @@ def report(run: RunUrl) -> None:
 def export(
     run: RunUrl,
     format: Annotated[
-        str, typer.Option(metavar="dat|csv|uvflag", help="For turboSETI, for spreadsheets, or for pyuvdata.")
+        str,
+        typer.Option(
+            metavar="dat|csv|parquet|uvflag", help="For turboSETI, spreadsheets, queries, or pyuvdata."
+        ),
     ],
     out: Annotated[str, typer.Option(metavar="DIR", help="Folder or URL for the files.")],
+    verbose: options.Verbose = False,
 ) -> None:
     """Write a run as files that other tools read."""
     from radioray.cli.candidate_summaries import print_export
@@ -98,6 +103,7 @@ def inject(
     cpus: options.Cpus = None,
     device: options.Device = None,
     config: options.Config = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Measure what a sweep would miss, by adding tones to your observations in memory."""
     from radioray.candidates.injections import inject

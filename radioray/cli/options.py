@@ -1,9 +1,34 @@
 """Options that several commands share. Where one is None, the default is that of the settings."""
 
+import logging
+import sys
 from typing import Annotated
 
 import typer
 
+
+class _StandardError(logging.Handler):
+    """Writes to whatever `sys.stderr` is at the time, which a progress bar replaces while it is shown."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+def _start_logging(verbose: bool) -> bool:
+    """Show radioray's log on standard error: its progress, or with `verbose` every step, with the time."""
+    logger, handler = logging.getLogger("radioray"), _StandardError()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s" if verbose else "%(message)s"))
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(logging.DEBUG if verbose else logging.INFO)
+    return verbose
+
+
+Verbose = Annotated[
+    bool,
+    typer.Option(
+        "--verbose", "-v", callback=_start_logging, help="Log each step, and the traceback of a failure."
+    ),
+]
 Address = Annotated[
     str | None,
     typer.Option(
@@ -25,11 +50,16 @@ MinSnr = Annotated[
 Detector = Annotated[
     str | None,
     typer.Option(
-        metavar="MODEL", help="cascade, dedoppler, none, or a model folder.", show_default="cascade"
+        metavar="MODEL",
+        help="cascade, dedoppler, none, a model folder, or your own module:name.",
+        show_default="cascade",
     ),
 ]
 Flagger = Annotated[
-    str | None, typer.Option(metavar="MODEL", help="lsm, none, or a model folder.", show_default="lsm")
+    str | None,
+    typer.Option(
+        metavar="MODEL", help="lsm, none, a model folder, or your own module:name.", show_default="lsm"
+    ),
 ]
 ShardChannels = Annotated[
     int | None,
@@ -40,7 +70,9 @@ ShardChannels = Annotated[
 Device = Annotated[
     str | None,
     typer.Option(
-        metavar="auto|cpu|cuda", help="Where the models run.", show_default="auto: GPUs if Ray has any"
+        metavar="auto|cpu|cuda",
+        help="Where the models run.",
+        show_default="auto: GPUs for a model that wants them",
     ),
 ]
 Config = Annotated[

@@ -41,11 +41,11 @@ def describe(progress: Progress) -> str:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[Progress], None]]:
-    with _compiling_announced(), _shown(Console(stderr=True)) as show:
+    with compiling_announced(), _shown(Console(stderr=True)) as show:
         yield show
 
 
-def _compiling_announced() -> AbstractContextManager:
+def compiling_announced() -> AbstractContextManager:
     """Or the first sweep on a machine would seem to hang."""
     from numba.core import event
 

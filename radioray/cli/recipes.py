@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from radioray.cli.options import Address, Cpus
+from radioray.cli.options import Address, Cpus, Verbose
 
 app = typer.Typer()
 
@@ -21,7 +21,14 @@ Workers = Annotated[
 
 
 @app.command()
-def generate(recipe: Recipe, out: Out, data: Data = None, address: Address = None, cpus: Cpus = None) -> None:
+def generate(
+    recipe: Recipe,
+    out: Out,
+    data: Data = None,
+    address: Address = None,
+    cpus: Cpus = None,
+    verbose: Verbose = False,
+) -> None:
     """Make a recipe's data sets, as Parquet."""
     _run("generate", recipe, out, data, 1, address, cpus)
 
@@ -34,13 +41,21 @@ def train(
     workers: Workers = 1,
     address: Address = None,
     cpus: Cpus = None,
+    verbose: Verbose = False,
 ) -> None:
     """Train a recipe's model. The folder can then be given to --detector or --flagger."""
     _run("train", recipe, out, data, workers, address, cpus)
 
 
 @app.command()
-def tune(recipe: Recipe, out: Out, data: Data = None, address: Address = None, cpus: Cpus = None) -> None:
+def tune(
+    recipe: Recipe,
+    out: Out,
+    data: Data = None,
+    address: Address = None,
+    cpus: Cpus = None,
+    verbose: Verbose = False,
+) -> None:
     """Search a recipe's settings, and leave trials.parquet and best.yaml."""
     _run("tune", recipe, out, data, 1, address, cpus)
 
@@ -53,6 +68,7 @@ def evaluate(
     workers: Workers = 1,
     address: Address = None,
     cpus: Cpus = None,
+    verbose: Verbose = False,
 ) -> None:
     """Score a recipe's models beside their peers, training those that are missing."""
     _run("evaluate", recipe, out, data, workers, address, cpus)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
+
+from tabulate import tabulate
 
 from radioray.cli.progress_bar import clock, describe, rate
 from radioray.storage.stores import redact
@@ -50,6 +53,8 @@ def print_sweep(tally: SweepTally) -> None:
         print("\nThe strongest hits:")
         print_table([*HIT_COLUMNS, "observation"], map(_hit_cells, tally.strongest))
     print(f"\nTables: {redact(tally.run.url)}/{{hits,flags,observations}}", flush=True)
+    for what in tally.stale:
+        print(f"Now out of date: {printable(what)}")
     for line in _first_errors(list(tally.failures.values())):
         print_error(line)
 
@@ -64,6 +69,8 @@ def print_status(status: Status) -> None:
     observations = f"{status.n_done:,} done, {len(status.errors):,} failed"
     facts = {"state": state, "latest sweep": describe(latest), "": times, "observations": observations}
     _print_facts(redact(status.run.url), {**facts, "settings": settings}.items())
+    for what in status.stale:
+        print(f"  out of date: {printable(what)}")
     for line in _first_errors(status.errors):
         print(f"  failed: {printable(line)}")
 
@@ -123,11 +130,10 @@ def _recovery_cells(recovery: Recovery) -> list[str]:
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Never wrapped or cut to the terminal's width, so that numbers can be copied and searched for."""
-    lines = [columns, *rows]
-    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
-    for *cells, last in lines:
-        print(printable("  ".join(["", *map(str.rjust, cells, widths), last])))
+    """Print a table whole, whatever the terminal's width, so that numbers can be copied and searched for."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    alignment = [*["right"] * (len(columns) - 1), "left"] if cells else None
+    print(textwrap.indent(tabulate(cells, columns, "plain", colalign=alignment, disable_numparse=True), "  "))
 
 
 def _print_facts(title: str, facts: Iterable[tuple[str, str]]) -> None:

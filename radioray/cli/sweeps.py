@@ -1,4 +1,4 @@
-"""The commands demo, sweep, inspect, status and submit."""
+"""The commands demo, compile, sweep, inspect, status and submit."""
 
 import sys
 import tempfile
@@ -16,14 +16,31 @@ Out = Annotated[str, typer.Option(metavar="RUN", help="Folder or URL for the tab
 
 
 @app.command()
-def demo(out: Out = "runs/demo", address: options.Address = None, cpus: options.Cpus = None) -> None:
+def demo(
+    out: Out = "runs/demo",
+    address: options.Address = None,
+    cpus: options.Cpus = None,
+    verbose: options.Verbose = False,
+) -> None:
     """Make a small cadence with known signals, sweep it, and show what was found."""
     from radioray.cli import summaries
+    from radioray.cli.progress_bar import compiling_announced
     from radioray.demo import run_demo
     from radioray.sweeping.settings import SweepSettings
 
-    print("Sweeping six scans with known signals. The first run spends a minute or two compiling.")
-    summaries.print_demo(run_demo(out, SweepSettings(address=address, cpus=cpus)))
+    print("Sweeping six scans with known signals.")
+    with compiling_announced():
+        result = run_demo(out, SweepSettings(address=address, cpus=cpus))
+    summaries.print_demo(result)
+
+
+@app.command("compile")
+def compile_kernels(verbose: options.Verbose = False) -> None:
+    """Compile and cache the kernels of the default models now, as for an image or a shared install."""
+    from radioray.warm_up import warm_up
+
+    warm_up()
+    print("The kernels are compiled.")
 
 
 @app.command()
@@ -42,6 +59,11 @@ def sweep(
     shard_channels: options.ShardChannels = None,
     device: options.Device = None,
     config: options.Config = None,
+    allow_failed_inputs: Annotated[
+        bool,
+        typer.Option("--allow-failed-inputs", help="End with status 0 if only some of the inputs failed."),
+    ] = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Search observations for signals and flag their interference, into Parquet tables."""
     from radioray.cli import summaries
@@ -62,7 +84,8 @@ def sweep(
         print("Stopped. Run the same command again to resume.", file=sys.stderr)
         raise typer.Exit(130) from None
     summaries.print_sweep(tally)
-    raise typer.Exit(1 if tally.failures else 0)
+    is_allowed = allow_failed_inputs and len(tally.failures) < tally.progress.n_inputs
+    raise typer.Exit(1 if tally.failures and not is_allowed else 0)
 
 
 @app.command()
@@ -74,6 +97,7 @@ def inspect(
     data_column: options.DataColumn = None,
     shard_channels: options.ShardChannels = None,
     config: options.Config = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Show each file's header, shape, drift resolution and shards, or why it can't be read."""
     from radioray.cli import summaries
@@ -98,7 +122,10 @@ def inspect(
 
 
 @app.command()
-def status(run: Annotated[str, typer.Argument(help="The folder or URL of a sweep.")]) -> None:
+def status(
+    run: Annotated[str, typer.Argument(help="The folder or URL of a sweep.")],
+    verbose: options.Verbose = False,
+) -> None:
     """Show the progress, rate and failures of a running or ended sweep."""
     from radioray.cli import summaries
     from radioray.runs.status import run_status
@@ -116,6 +143,7 @@ def submit(
         str,
         typer.Option(metavar="URL", envvar="RAY_ADDRESS", help="The cluster's dashboard: http://HOST:8265."),
     ],
+    verbose: options.Verbose = False,
 ) -> None:
     """Run a command as a Ray job, with its recipe, lists and models, and follow its log."""
     from radioray.cluster.job_files import JobFiles

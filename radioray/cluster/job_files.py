@@ -1,4 +1,4 @@
-"""The small local files that a submitted command needs on the cluster: recipes, lists and models."""
+"""The small local files that a submitted command needs on the cluster: recipes, lists, models and modules."""
 
 import json
 import os
@@ -10,10 +10,13 @@ from radioray.models import SHIPPED
 from radioray.storage import stores
 from radioray.storage.model_folder import load_model, save_model
 from radioray.storage.yaml_file import read_mapping
+from radioray.user_models.loading import UserModel, is_reference
+from radioray.user_models.source_files import NoSuchModule, is_installed
 
 NAMED_MODELS = {*SHIPPED, "dedoppler", "none"}
 # The parameters, of any command, that name data. A job's own folder is temporary, so they are made absolute.
 DATA_PARAMETERS = {"inputs", "run", "out", "data", "group"}
+MODULE_KEYS = ("detector", "flagger", "pipeline")
 
 
 class JobFiles:
@@ -30,11 +33,30 @@ class JobFiles:
             return value
         if parameter in ("recipe", "config"):
             return self._text(
-                value, json.dumps(self._within(read_mapping(value)), indent=2, ensure_ascii=False)
+                value, json.dumps(self._carried(read_mapping(value)), indent=2, ensure_ascii=False)
             )
         if parameter in ("detector", "flagger") and value not in NAMED_MODELS:
-            return self._model(value)
+            return self._module(value) if is_reference(value) else self._model(value)
         return stores.absolute(value) if parameter in DATA_PARAMETERS else value
+
+    def _carried(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Pack the modules that a settings file or a recipe names, and then its other files."""
+        for key in MODULE_KEYS:
+            if is_reference(settings.get(key)):
+                self._module(settings[key])
+        return self._within(settings)
+
+    def _module(self, reference: str) -> str:
+        """Pack a module with its own imports and weights. An installed one must be on the cluster too."""
+        try:
+            files = UserModel.of(reference).files
+        except NoSuchModule:
+            return reference
+        for place, file in files.items():
+            if not is_installed(file):
+                stores.write_atomic(str(self.folder / place), file.read_bytes())
+                self.n_items += 1
+        return reference
 
     def _within(self, setting: Any) -> Any:
         """A recipe's settings, with the models that they name packed, and other local paths made absolute."""

@@ -1,11 +1,12 @@
 """Small descriptors in, small results out, on Ray Data."""
 
-import itertools
 import pickle
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, TypeVar
+
+import cloudpickle
 
 from radioray.cluster.session import cpu_limit
 
@@ -14,10 +15,9 @@ Result = TypeVar("Result")
 
 # Ray Data would retry without limit an item that always kills its worker.
 TRIES = 4
-# Items are taken a wave at a time, which bounds the driver's memory. Cores idle while a wave's last items
-# end, so a wave holds many for each core.
-WAVE_ITEMS_PER_CPU = 64
-SMALLEST_WAVE = 512
+# All the items are one Dataset, so that no core waits for another's last item, unless they are more than
+# the driver's memory should hold. A sweep's never are, since its tasks grow with the job.
+DATASET_ITEMS, DATASET_BYTES = 100_000, 1 << 28
 
 
 class WorkerCrashed(RuntimeError):
@@ -37,35 +37,47 @@ def map_items(
     dies, so it must be safe to repeat. If the worker always dies, `if_crashed(item)` stands in for the
     result. An exception in `function` is raised here as itself.
     """
-    import ray
-
-    remaining = iter(items)
-    while True:
-        size = max(SMALLEST_WAVE, WAVE_ITEMS_PER_CPU * int(ray.cluster_resources().get("CPU", 0)))
-        wave = list(itertools.islice(remaining, size))
-        if not wave:
-            return
-        for index, (result, error) in _map_wave(function, wave, gpus):
-            if isinstance(error, WorkerCrashed) and if_crashed is not None:
-                yield if_crashed(wave[index])
-            elif error is not None:
+    for pickled in _datasets(items):
+        unanswered = set(range(len(pickled)))
+        for index, (result, error) in _map_dataset(function, pickled, gpus):
+            unanswered.discard(index)
+            if error is not None:
                 raise error
-            else:
-                yield result
+            yield result
+        for item in (pickle.loads(pickled[index]) for index in sorted(unanswered)):
+            if if_crashed is None:
+                raise WorkerCrashed(f"a worker died {TRIES} times on {item}")
+            yield if_crashed(item)
 
 
-def _map_wave(function: Callable, items: list, gpus: float) -> Iterator[tuple[int, tuple]]:
+def _datasets(items: Iterable[Any]) -> Iterator[list[bytes]]:
+    pickled, size = [], 0
+    for item in items:
+        pickled.append(cloudpickle.dumps(item))
+        size += len(pickled[-1])
+        if len(pickled) >= DATASET_ITEMS or size >= DATASET_BYTES:
+            yield pickled
+            pickled, size = [], 0
+    if pickled:
+        yield pickled
+
+
+def _map_dataset(function: Callable, items: list[bytes], gpus: float) -> Iterator[tuple[int, tuple]]:
+    """Yield each item's index and outcome. An item whose worker died on every try is left out."""
     import ray.data
-    from ray import cloudpickle
 
-    rows = [{"index": index, "item": cloudpickle.dumps(item)} for index, item in enumerate(items)]
-    results: Any = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
-        partial(_call, function),
+    rows = [{"index": index, "item": item} for index, item in enumerate(items)]
+    dataset: Any = ray.data.from_items(rows, override_num_blocks=len(rows))
+    dataset.context.max_errored_blocks = -1
+    results = dataset.map_batches(
+        # Pickled here, so that a worker that can't load it says why, and is not taken to have died.
+        partial(_call, cloudpickle.dumps(function)),
         batch_size=1,
         batch_format="pyarrow",
         compute=ray.data.TaskPoolStrategy(size=cpu_limit()),
         num_cpus=1,
         num_gpus=gpus,
+        max_retries=TRIES - 1,
         max_calls=0,  # Ray would end a GPU worker, and unload its models, after every item.
     )
     for batch in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
@@ -73,23 +85,17 @@ def _map_wave(function: Callable, items: list, gpus: float) -> Iterator[tuple[in
             yield row["index"], pickle.loads(row["outcome"])
 
 
-def _call(function: Callable, batch: Any) -> Any:
+def _call(function: bytes, batch: Any) -> Any:
     import pyarrow as pa
 
-    outcomes = [_outcome(function, pickle.loads(item)) for item in batch["item"].to_pylist()]
+    outcomes = [_outcome(function, item) for item in batch["item"].to_pylist()]
     return pa.table({"index": batch["index"], "outcome": outcomes})
 
 
-def _outcome(function: Callable, item: Any) -> bytes:
-    """An exception travels as a value, since Ray Data would wrap it and print its traceback."""
-    import ray
-    from ray import cloudpickle
-
-    worker: Any = ray._private.worker.global_worker
+def _outcome(function: bytes, item: bytes) -> bytes:
+    """Return the result or the exception as a value, since Ray Data would wrap an exception and print it."""
     try:
-        if worker.core_worker.get_current_task_attempt_number() >= TRIES:
-            raise WorkerCrashed(f"a worker died {TRIES} times on {item}")
-        return cloudpickle.dumps((function(item), None))
+        return cloudpickle.dumps((pickle.loads(function)(pickle.loads(item)), None))
     except Exception as error:
         error.add_note(f"On the worker:\n{traceback.format_exc()}")
         return cloudpickle.dumps((None, error))

@@ -1,45 +1,74 @@
 """Whether a cluster can do a job: that its nodes see the files, and have the device that was asked for."""
 
+import importlib.util
+import logging
 import uuid
 from collections.abc import Sequence
 
 from radioray.errors import UsageError
+from radioray.extras import needing_extras, require
 from radioray.storage import stores
 
-DEVICES = ("auto", "cpu", "cuda")
-# Workers share a GPU, so that some decode on their cores while others compute on it.
-WORKERS_PER_GPU = 4
+# Workers share a GPU, so that some decode on their cores while others compute on it. Each costs it memory.
+WORKERS_PER_GPU = 8
 # Inputs in one folder are visible together. So many folders stand for all.
 PROBED_FOLDERS = 32
 PROBE_TIMEOUT_S = 300
 
 
-def local_device(device: str) -> str:
-    """For a job too small for Ray, which a GPU would not speed up unless it was asked for."""
-    if device == "cuda" and not _has_cuda():
+logger = logging.getLogger(__name__)
+
+
+def local_device(device: str, wants_gpu: bool = False) -> str:
+    """Choose the device of a job that runs in this process. `auto` takes a GPU for a model that wants one."""
+    if device == "cpu" or (device == "auto" and not wants_gpu):
+        return "cpu"
+    if device == "cuda":
+        with needing_extras("--device cuda", torch="gpu"):
+            require("torch")
+    if _has_cuda():
+        return "cuda"
+    if device == "cuda":
         raise UsageError("--device cuda, but torch finds no GPU on this machine")
-    return "cuda" if device == "cuda" else "cpu"
+    return "cpu"
 
 
-def cluster_device(device: str) -> tuple[str, float]:
-    """The device that the models run on, and the share of a GPU that a task reserves."""
+def cluster_device(device: str, wants_gpu: bool = False) -> tuple[str, float]:
+    """Choose the device that the models run on, and the share of a GPU that a task reserves.
+
+    `auto` takes GPUs only for a model that wants them, and only if every core then still has work.
+    """
     import ray
 
-    if device == "cpu" or not ray.cluster_resources().get("GPU"):
-        if device == "cuda":
-            raise UsageError("--device cuda, but Ray has no GPU")
+    if device == "cpu" or (device == "auto" and not (wants_gpu and _gpus_serve_every_core())):
         return "cpu", 0
+    if not ray.cluster_resources().get("GPU"):
+        raise UsageError("--device cuda, but Ray has no GPU")
     if ray.get(ray.remote(num_gpus=1 / WORKERS_PER_GPU)(_has_cuda).remote()):
         return "cuda", 1 / WORKERS_PER_GPU
     if device == "cuda":
-        raise UsageError("--device cuda, but the workers' torch can't use their GPUs: install a CUDA build")
+        raise UsageError(
+            "--device cuda, but the workers' torch can't use their GPUs: install a CUDA build of it"
+        )
     return "cpu", 0
 
 
-def _has_cuda() -> bool:
-    import torch
+def _gpus_serve_every_core() -> bool:
+    import ray
 
-    return torch.cuda.is_available()
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    serve = bool(nodes) and all(node["CPU"] <= WORKERS_PER_GPU * node.get("GPU", 0) for node in nodes)
+    if not serve and any(node.get("GPU") for node in nodes):
+        logger.info(
+            "Using CPUs, since the GPUs would leave cores idle. --device cuda uses them all the same."
+        )
+    return serve
+
+
+def _has_cuda() -> bool:
+    return (
+        importlib.util.find_spec("torch") is not None and importlib.import_module("torch").cuda.is_available()
+    )
 
 
 def check_visible(out: str, inputs: Sequence[str] = ()) -> None:

@@ -2,30 +2,23 @@
 
 import logging
 import os
-import secrets
 import socket
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
-from unittest.mock import patch
 
+from radioray import overrides
+from radioray.cluster.embedded import EMBEDDED, embedded_ray
 from radioray.errors import UsageError
 
-# Ray's own name for an instance that lives and dies with the driver.
-EMBEDDED = "local"
-# Pixels never pass through the object store, and Ray would set aside 30% of the memory for it.
-OBJECT_STORE_BYTES = 1 << 30
-WORKER_BYTES = 3 << 29
-# Ray puts its sockets 80 characters below the temporary folder, and a socket's path can have 107.
-LONGEST_TMPDIR = 16
 CONNECT_TIMEOUT_S = 10
-# Daemons of which an embedded Ray has no need. Each takes a second to start, and the first asks cloud
-# metadata addresses where it is running, even with the dashboard and usage statistics off.
-UNWANTED_DAEMONS = ("start_api_server", "start_monitor", "start_log_monitor")
+# In seconds of one core's work. A job shorter than the first ends before Ray would have started, and one
+# shorter than the second is a single task.
+WORTH_RAY_S, WORTH_DIVIDING_S = 2.7, 0.04
 
+logger = logging.getLogger(__name__)
 _cpu_limit: ContextVar[int | None] = ContextVar("cpu_limit", default=None)
 
 
@@ -48,82 +41,43 @@ def cpu_limit() -> int | None:
     return _cpu_limit.get()
 
 
-def local_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def usable_cpus() -> int:
+    """Count the cores that the open session may use now."""
+    import ray
+
+    return cpu_limit() or max(int(ray.cluster_resources().get("CPU", 0)), 1)
+
+
+def is_worth_ray(work_s: float, n_tasks: int, address: str | None, cpus: int | None) -> bool:
+    """Decide whether a job goes to Ray, or runs in this process by the same function.
+
+    Ray takes seconds to start. It repays them by its cores, and by surviving a worker's crash. A user who
+    has named a cluster, or asked for several cores, gets them.
+    """
+    if n_tasks and (is_connected() or cluster_address(address)):
+        return True
+    return n_tasks > 1 and work_s > (WORTH_DIVIDING_S if (cpus or 1) > 1 else WORTH_RAY_S)
 
 
 @contextmanager
-def ray_session(address: str | None = None, cpus: int | None = None) -> Iterator[None]:
+def ray_session(address: str | None = None, cpus: int | None = None, quiet: bool = True) -> Iterator[None]:
     """Connect to `address`, else to `RAY_ADDRESS`, else to an embedded Ray that is gone afterwards.
 
-    If Ray is already initialised, it is used and left running.
+    If Ray is already initialised, it is used and left running. `quiet` sets Ray Data up for `map_items`.
     """
     address = cluster_address(address) or EMBEDDED
     with ExitStack() as stack:
         if not is_connected() and address == EMBEDDED:
-            stack.enter_context(_embedded(cpus))
+            logger.debug("starting an embedded Ray")
+            stack.enter_context(embedded_ray(cpus))
         else:
             if not is_connected():
+                logger.debug("joining the Ray cluster at %s", address)
                 stack.enter_context(_joined(address))
             stack.callback(_cpu_limit.reset, _cpu_limit.set(cpus or cpu_limit()))
-        stack.enter_context(_quiet_ray_data())
+        if quiet:
+            stack.enter_context(_quiet_ray_data())
         yield
-
-
-@contextmanager
-def _embedded(cpus: int | None) -> Iterator[None]:
-    import ray
-    from ray._private import node, ray_constants, worker
-
-    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= LONGEST_TMPDIR else "/tmp"
-    with ExitStack() as stack:
-        folder = stack.enter_context(
-            tempfile.TemporaryDirectory("", "rr", parent, ignore_cleanup_errors=True)
-        )
-        stack.callback(_forget_token)
-        stack.enter_context(patch.dict(os.environ, _private_environment(folder)))
-        # The same switch as in the environment, which this process read when it imported Ray.
-        stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        for daemon in UNWANTED_DAEMONS:
-            stack.enter_context(patch.object(node.Node, daemon))
-        # Ray prints a page on each death of a worker. The jobs retry those, and report what stays broken.
-        stack.enter_context(patch.object(worker, "print_to_stdstream", lambda *_, **__: None))
-        _forget_token()
-        stack.callback(ray.shutdown, wait_for_processes=True)
-        ray.init(
-            EMBEDDED,
-            num_cpus=cpus or _affordable_cpus(),
-            object_store_memory=OBJECT_STORE_BYTES,
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-            _system_config={"enable_metrics_collection": False},
-        )
-        yield
-
-
-def _affordable_cpus() -> int:
-    """The cores that this process and its container may use, and that there is memory for."""
-    from ray._common.utils import get_system_memory
-    from ray._private.utils import get_num_cpus
-
-    return max(min(local_cpus(), int(get_num_cpus()), get_system_memory() // WORKER_BYTES), 1)
-
-
-def _private_environment(folder: str) -> dict[str, str]:
-    return {
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Binds every listener to loopback, on Linux too.
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # Keeps out this machine's other users.
-        "RAY_TMPDIR": folder,
-        "RAY_worker_niceness": "0",  # Workers get the command's own priority, and not Ray's lower one.
-    }
-
-
-def _forget_token() -> None:
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
-
-    AuthenticationTokenLoader.instance().reset_cache()
 
 
 @contextmanager
@@ -173,8 +127,10 @@ def _quiet_ray_data() -> Iterator[None]:
         # A spot cluster can be without workers for hours.
         "execution_no_progress_timeout_s": -1,
     }
-    logger = logging.getLogger("ray.data")
-    with patch.multiple(DataContext.get_current(), **settings), ExitStack() as stack:
-        stack.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.CRITICAL)
+    context, rays_logger = DataContext.get_current(), logging.getLogger("ray.data")
+    # Releases of Ray differ in which of these they have.
+    known = {name: value for name, value in settings.items() if hasattr(context, name)}
+    with overrides.attributes(context, **known), ExitStack() as stack:
+        stack.callback(rays_logger.setLevel, rays_logger.level)
+        rays_logger.setLevel(logging.CRITICAL)
         yield

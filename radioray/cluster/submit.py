@@ -7,8 +7,8 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
-from unittest.mock import patch
 
+from radioray import overrides
 from radioray.cluster.job_files import JobFiles
 from radioray.errors import InputError, UsageError
 from radioray.storage import stores
@@ -27,7 +27,7 @@ def connect(address: str) -> Any:
         logging.getLogger(name).setLevel(logging.ERROR)
     try:
         # Ray lets these variables override the address that it is given.
-        with patch.dict("os.environ", RAY_ADDRESS=address, RAY_API_SERVER_ADDRESS=address):
+        with overrides.environment(RAY_ADDRESS=address, RAY_API_SERVER_ADDRESS=address):
             return JobSubmissionClient(address)
     except AuthenticationError:
         raise UsageError(f"the Ray cluster at {address} needs its token in RAY_AUTH_TOKEN") from None

@@ -1,9 +1,9 @@
 """Ray Train round a `Learner`: data-parallel workers, a checkpoint each epoch, and resume."""
 
 import json
+import logging
 import math
 import os
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
-from unittest.mock import patch
 
 import fsspec
 import numpy as np
@@ -20,6 +19,7 @@ import ray
 import ray.train
 import safetensors.numpy
 
+from radioray import overrides
 from radioray.cluster.session import cpu_limit
 from radioray.errors import InputError, UsageError
 from radioray.learning.curves import loss_curves_png
@@ -37,6 +37,8 @@ HISTORY = "history.json"
 POLL_S = 3
 # A worker waits for the controller to collect each report, by default for 2 s: longer than a small epoch.
 QUICK_REPORTS = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25"}
+
+logger = logging.getLogger(__name__)
 
 
 def train_learner(
@@ -58,7 +60,7 @@ def train_learner(
         ),
     )
     try:
-        with _epochs_shown(job.out), patch.dict(os.environ, QUICK_REPORTS | os.environ):
+        with _epochs_shown(job.out), overrides.environment(**QUICK_REPORTS | os.environ):
             checkpoint = trainer.fit().checkpoint
     except ray.train.TrainingFailedError as error:
         cause = stores.redact(str(error).strip().splitlines()[-1])
@@ -122,7 +124,7 @@ def _scaling(workers: int) -> Any:
 
 @contextmanager
 def _epochs_shown(out: str) -> Iterator[None]:
-    """Print each epoch's metrics as the first worker, which may be on another machine, stores them."""
+    """Log each epoch's metrics as the first worker, which may be on another machine, stores them."""
     ended = threading.Event()
 
     def follow() -> None:
@@ -131,7 +133,7 @@ def _epochs_shown(out: str) -> Iterator[None]:
             last_look = ended.wait(POLL_S)
             with suppress(OSError):
                 for metrics in json.loads(stores.read_bytes(f"{out}/{HISTORY}"))[shown:]:
-                    print(one_line(metrics), file=sys.stderr)
+                    logger.info(one_line(metrics))
                     shown += 1
 
     follower = threading.Thread(target=follow, daemon=True)

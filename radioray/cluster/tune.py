@@ -5,21 +5,21 @@ snapshots are periodic, so a kill would lose the trials since the last, and they
 """
 
 import json
+import logging
 import math
-import os
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
+from radioray import overrides
 from radioray.cluster.session import cpu_limit
 from radioray.cluster.train import has_gpus, ray_storage
-from radioray.learning.job import Job, as_json, fingerprint, require
+from radioray.extras import require
+from radioray.learning.job import Job, as_json, fingerprint
 from radioray.learning.loop import Learner, TrainingState, Worker, run_epochs
 from radioray.learning.search_results import SearchTrial, sign, write_results
 from radioray.learning.search_space import Range, Search, with_settings
@@ -35,6 +35,8 @@ QUIET = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_WARN_THRESHOLD_S": "3600",
 }
+
+logger = logging.getLogger(__name__)
 
 
 def tune_learner(job: Job, recipe: Any, prepare: Callable[[Any], Build], metric: str) -> str:
@@ -73,10 +75,7 @@ class _TrialRecorder(tune.Callback):
         record = {"trial": trial.trial_id, "fixed": self._fixed, "settings": trial.config, **outcome}
         stores.write_atomic(f"{self._folder}/{len(self.trials):05}.json", as_json(record))
         self.trials.append(SearchTrial(**record))
-        print(
-            f"trial {len(self.trials)}: {one_line({**self._fixed, **trial.config, **outcome})}",
-            file=sys.stderr,
-        )
+        logger.info("trial %d: %s", len(self.trials), one_line({**self._fixed, **trial.config, **outcome}))
 
 
 def _search(job: Job, search: Search, run_trial: Callable[..., None], recorder: _TrialRecorder) -> None:
@@ -99,7 +98,7 @@ def _search(job: Job, search: Search, run_trial: Callable[..., None], recorder: 
             failure_config=tune.FailureConfig(max_failures=1),
         ),
     )
-    with patch.dict(os.environ, QUIET):
+    with overrides.environment(**QUIET):
         tuner.fit()
     if len(recorder.trials) < search.trials:
         raise KeyboardInterrupt  # Tune caught it, and returned as if all were done.

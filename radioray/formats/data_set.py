@@ -28,8 +28,8 @@ def write_part(url: str, arrays: Mapping[str, np.ndarray]) -> None:
 def read_part(url: str, columns: Sequence[str] | None = None) -> Arrays:
     try:
         table = read_parquet(url, columns)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{url} is damaged; delete it, and it is made again: {error}") from error
+    except OSError as error:
+        raise InputError(stores.redact(f"{url}: {error.strerror or error}")) from error
     return {name: _array(table[name].combine_chunks()) for name in table.column_names}
 
 

@@ -1,7 +1,6 @@
 """Where a recipe's command puts its results, and how they are named and recorded."""
 
 import hashlib
-import importlib.util
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from radioray.extras import require as require
 from radioray.storage import stores
 from radioray.storage.parquet import parquet_bytes
 from radioray.text_tables import Row
@@ -24,13 +24,6 @@ class Job:
     out: str
     data: str
     workers: int = 1
-
-
-def require(*libraries: str) -> None:
-    """Fail in the driver, before any work, for want of a library that only the workers import."""
-    for name in libraries:
-        if importlib.util.find_spec(name) is None:
-            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 
 def fingerprint(*settings: Any) -> str:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import yaml
 
 from radioray.errors import InputError
 from radioray.learning.job import write_rows
 from radioray.learning.search_space import Search, with_settings
 from radioray.storage import stores
+from radioray.storage.yaml_file import as_yaml
 from radioray.text_tables import Row, markdown
 
 
@@ -62,7 +62,7 @@ def _row(trial: SearchTrial, metric: str) -> Row:
 
 def _write_recipe(url: str, recipe: Any, trial: SearchTrial) -> None:
     best = with_settings(recipe, {**trial.fixed, **trial.settings})
-    stores.write_atomic(url, yaml.safe_dump(best.model_dump(mode="json"), sort_keys=False).encode())
+    stores.write_atomic(url, as_yaml(best.model_dump(mode="json")))
 
 
 def _importance(search: Search, trials: list[SearchTrial]) -> list[Row]:

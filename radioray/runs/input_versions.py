@@ -1,6 +1,6 @@
 """Each input's size and stamp, by which a later sweep tells whether it has changed."""
 
-import hashlib
+import os
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,8 +11,11 @@ from urllib.parse import urlsplit
 
 from radioray.errors import InputError
 from radioray.formats.reader import folder_format, input_errors, open_observation
-from radioray.runs.run import observation_key
+from radioray.runs.markers import Marker, name_hash
 from radioray.storage import stores
+from radioray.storage.byte_ranges import is_url
+from radioray.storage.credentials import public_name
+from radioray.storage.retries import with_retries
 
 # What the stores call the mark of a file's content or of its last change, best first.
 STAMP_KEYS = ("ETag", "etag", "mtime", "LastModified", "updated", "last_modified", "Last-Modified", "created")
@@ -22,27 +25,52 @@ WORTH_LISTING = 100
 
 @dataclass(frozen=True)
 class Input:
-    """One version of a file. With an `error`, the file could not even be looked at."""
+    """One version of a file. With an `error`, the file could not even be looked at.
+
+    The other fields say what a run already has of it: see `identity`.
+    """
 
     url: str
     size_bytes: int | None = None
     stamp: str | None = None
     error: str | None = None
+    adopted_key: str = ""
+    earlier_markers: tuple[Marker, ...] = ()
+    has_row: bool = False
 
     @cached_property
     def name(self) -> str:
         """Return the `observation` of its rows."""
-        return stores.redact(self.url)
+        return public_name(self.url)
 
     @cached_property
+    def place(self) -> str:
+        """Return its path with links resolved, or its name on another store."""
+        return self.name if is_url(self.url) else os.path.realpath(self.url)
+
+    @cached_property
+    def marker(self) -> Marker:
+        """Return what marks this version of the file as done."""
+        content = name_hash(repr((self.size_bytes, self.stamp)))[:12]
+        return Marker(self.adopted_key or name_hash(self.name), content, name_hash(self.place))
+
+    @property
     def key(self) -> str:
         """Return the name of its file in each table."""
-        return observation_key(self.name)
+        return self.marker.key
 
-    @cached_property
+    @property
     def version(self) -> str:
         """Return the key, and after a dot a hash that changes when the file does."""
-        return f"{self.key}.{hashlib.sha256(repr((self.size_bytes, self.stamp)).encode()).hexdigest()[:12]}"
+        return f"{self.key}.{self.marker.content}"
+
+
+def require_unchanged(source: Input) -> None:
+    """Raise `InputError` if a file is no longer the version that `source` describes."""
+    with input_errors(source.url):
+        now = _version(source.url, with_retries(lambda: _info(*stores.locate(source.url)), source.url))
+    if (now.size_bytes, now.stamp) != (source.size_bytes, source.stamp):
+        raise InputError(f"{source.name}: it changed while it was being swept")
 
 
 def current_versions(urls: list[str]) -> list[Input]:
@@ -73,15 +101,22 @@ def _listed(folder: str, urls: list[str], silent: dict[str, InputError]) -> dict
 
 def _looked_up(url: str, silent: dict[str, InputError]) -> Input:
     try:
-        info = _ask(url, lambda store, path: store.info(path), silent)
-        return (
-            _of_folder(url, info)
-            if info["type"] == "directory" and stores.is_local(url)
-            else _described(url, info)
-        )
+        return _version(url, _ask(url, _info, silent))
     except InputError as error:
         is_silent = urlsplit(url).netloc in silent
         return Input(url, error=stores.redact(str(error if is_silent else _why_unreadable(url) or error)))
+
+
+def _info(store: Any, path: str) -> dict[str, Any]:
+    return store.info(path)
+
+
+def _version(url: str, info: dict[str, Any]) -> Input:
+    return (
+        _of_folder(url, info)
+        if info["type"] == "directory" and stores.is_local(url)
+        else _described(url, info)
+    )
 
 
 def _of_folder(url: str, info: dict[str, Any]) -> Input:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from radioray.runs.exports.notes import stale_results
 from radioray.runs.progress import Progress, read_progress
 from radioray.runs.run import Run
 from radioray.runs.writer import RunWriter
@@ -15,13 +16,16 @@ class Status:
     latest: Progress
     n_done: int
     errors: list[str]
+    stale: list[str]
 
 
 def run_status(url: str) -> Status:
+    """Read a run's state. Only the rows of inputs that are not marked as done are opened."""
     files = RunWriter(url)
     run = Run(files.url)
     _ = run.record
-    done = files.done_versions()
-    return Status(
-        run, read_progress(run.url), len(done), sorted(row["error"] for row in files.failures(done))
-    )
+    listing = files.listing()
+    others = files.rows(listing.rows - listing.markers.keys()).values()
+    errors = sorted(row["error"] for row in others if row["status"] == "failed")
+    n_done = len(listing.rows & listing.markers.keys()) + len(others) - len(errors)
+    return Status(run, read_progress(run.url), n_done, errors, stale_results(run))

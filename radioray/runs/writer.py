@@ -3,29 +3,33 @@
 There is no lock. Every file has a name and a content that follow from its input, and appears in one step.
 """
 
-import contextlib
 import functools
-import json
+import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from radioray import __version__
-from radioray.errors import UsageError
+from radioray.runs.identity import Listing
 from radioray.runs.input_versions import Input
-from radioray.runs.run import FORMAT_VERSION, RECORD, SWEPT_TABLES, Run
+from radioray.runs.markers import Marker
+from radioray.runs.places import Places
+from radioray.runs.record import RECORD, Models, new_record, why_not_resumable
+from radioray.runs.run import EMPTY_KEY, SWEPT_TABLES, Run, table_keys
 from radioray.settings import SearchSettings
 from radioray.storage import stores
 from radioray.storage.model_folder import StoredModel, save_model
-from radioray.storage.parquet import parquet_bytes, read_parquet
+from radioray.storage.output_folder import OutputFolder
+from radioray.storage.parquet import DamagedFile, parquet_bytes, read_parquet
 from radioray.tables import OBSERVATIONS
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-Models = dict[str, StoredModel | None]
+Row = dict[str, Any]
 
-# Gives a table its columns while it has no rows. Readers take them from the first file, as this one is.
-EMPTY_FILE = "0-columns.parquet"
+LOGS = "logs"
+CHECKSUM_BYTES = 4
 
 
 def _on_store(method: Method) -> Method:
@@ -33,74 +37,68 @@ def _on_store(method: Method) -> Method:
 
     @functools.wraps(method)
     def guarded(writer: "RunWriter", *arguments: Any) -> Any:
-        try:
+        with stores.writing(writer.url):
             return stores.with_retries(lambda: method(writer, *arguments), writer.url)
-        except OSError as error:
-            cause = error.strerror or str(error)
-            raise stores.StoreError(stores.redact(f"can't write to {writer.url}: {cause}")) from error
 
     return guarded  # type: ignore[return-value]
 
 
 class RunWriter:
     def __init__(self, url: str) -> None:
-        if not url:
-            raise UsageError("--out is empty")
-        try:
-            self.url = stores.absolute(url)
-            stores.locate(self.url)
-        except (ValueError, ImportError) as error:
-            raise UsageError(stores.redact(f"{url}: {error}")) from None
+        self.folder = OutputFolder.at(url, RECORD, "a run")
+        self.url = self.folder.url
+        self.places = Places(self.url)
 
     def check(self, settings: SearchSettings, models: Models) -> None:
-        """Refuse a folder that holds anything but a run of these settings and models."""
-        name = stores.redact(self.url)
-        try:
-            is_vacant = stores.with_retries(self._is_vacant, self.url, stores.FIRST_PATIENCE_S)
-            is_run = not is_vacant and stores.exists(f"{self.url}/{RECORD}")
-        except Exception as error:  # Each store has errors of its own.
-            raise UsageError(stores.redact(f"can't use --out {name}: {error}")) from None
-        if not (is_vacant or is_run):
-            raise UsageError(f"{name} already holds something that is not a run; choose another --out")
-        if is_run and (changes := _differences(Run(self.url).record, _record(settings, models))):
-            raise UsageError(
-                f"{name} was swept with other settings ({'; '.join(changes)}); choose another --out"
-            )
+        """Refuse a folder that holds anything but a run of this version, settings and models."""
+        if self.folder.earlier_record() is None:
+            return
+        if reason := why_not_resumable(Run(self.url).record, new_record(settings, models)):
+            raise self.folder.refusal(reason)
 
     def create(self, settings: SearchSettings, models: Models) -> None:
         """Make the run, or complete one whose making was cut short."""
-        self._write_record(_record(settings, models))
+        self.folder.write_record(new_record(settings, models), replace=False)
         self.check(settings, models)  # Another sweep may have come first.
         self._write_fixtures(models)
 
     @_on_store
-    def done_versions(self) -> set[str]:
-        """The `Input.version` of each observation that is complete, from listings alone."""
-        rows = set(stores.list_names(f"{self.url}/observations"))
-        markers = stores.list_names(f"{self.url}/done")
-        return {version for version in markers if f"{version.partition('.')[0]}.parquet" in rows}
+    def listing(self) -> Listing:
+        """List what the run holds, without reading any file."""
+        markers = defaultdict(list)
+        for marker in map(Marker.named, stores.list_names(f"{self.url}/done")):
+            if marker.content and marker.key:
+                markers[marker.key].append(marker)
+        keys = {table: set(table_keys(self.url, table)) - {EMPTY_KEY} for table in SWEPT_TABLES}
+        return Listing(dict(markers), keys["observations"], set.intersection(*keys.values()))
+
+    def rows(self, keys: Iterable[str]) -> dict[str, Row]:
+        """Read these inputs' rows of `observations`, leaving out any that is gone or damaged."""
+        keys = list(keys)
+        return {key: row for key, row in zip(keys, stores.each(self.row, keys, self.url), strict=True) if row}
 
     @_on_store
-    def failures(self, done_versions: set[str]) -> list[dict[str, Any]]:
-        """The failed rows of `observations`, without reading those that are done."""
-        done = {f"{version.partition('.')[0]}.parquet" for version in done_versions}
-        others = [name for name in stores.list_names(f"{self.url}/observations") if name not in done]
-        tables = [read_parquet(f"{self.url}/observations/{name}") for name in others if name[0] != "."]
-        return [row for table in tables for row in table.to_pylist() if row["status"] == "failed"]
+    def row(self, key: str) -> Row | None:
+        try:
+            return next(iter(read_parquet(self._file("observations", key)).to_pylist()), None)
+        except (FileNotFoundError, DamagedFile):
+            return None
 
     @_on_store
     def is_done(self, source: Input) -> bool:
-        marker, row = f"{self.url}/done/{source.version}", self._file("observations", source)
-        return stores.exists(marker) and stores.exists(row)
+        return stores.exists(self._marker(source.marker)) and stores.exists(
+            self._file("observations", source.key)
+        )
 
     @_on_store
-    def reopen(self, version: str) -> None:
-        """Mark an observation as no longer complete. Its rows stay until they are replaced."""
-        stores.remove(f"{self.url}/done/{version}")
+    def reopen(self, markers: Iterable[Marker]) -> None:
+        """Mark observations as no longer complete. Their rows stay until they are replaced."""
+        for marker in markers:
+            stores.remove(self._marker(marker))
 
     @_on_store
     def stage(self, source: Input, shard: str, content: bytes) -> None:
-        stores.write_atomic(f"{self._staging(source)}/{shard}", content)
+        stores.write_atomic(f"{self._staging(source)}/{shard}", _checksum(content) + content)
 
     @_on_store
     def is_staged(self, source: Input, shard: str) -> bool:
@@ -115,8 +113,11 @@ class RunWriter:
         return set(stores.list_names(f"{self.url}/staging"))
 
     @_on_store
-    def read_staged(self, source: Input, shard: str) -> bytes:
-        return stores.read_bytes(f"{self._staging(source)}/{shard}")
+    def read_staged(self, source: Input, shard: str) -> bytes | None:
+        """Return a staged shard, or None if it is damaged."""
+        stored = stores.read_bytes(f"{self._staging(source)}/{shard}")
+        checksum, content = stored[:CHECKSUM_BYTES], stored[CHECKSUM_BYTES:]
+        return content if content and checksum == _checksum(content) else None
 
     @_on_store
     def clear_staged(self, versions: Iterable[str]) -> None:
@@ -124,93 +125,74 @@ class RunWriter:
             stores.remove_folder(f"{self.url}/staging/{version}")
 
     @_on_store
-    def publish(self, source: Input, row: dict[str, Any], hits: bytes | None, flags: bytes | None) -> None:
+    def publish(self, source: Input, row: Row, hits: bytes | None, flags: bytes | None) -> None:
         """Put an observation's Parquet files (None for no rows) in the tables, and then mark it done."""
-        self._write_rows(source, hits, flags, {"status": "done", **row})
-        stores.write_atomic(f"{self.url}/done/{source.version}", b"", self._staging(source))
+        self.reopen(source.earlier_markers)
+        for table, content in (("hits", hits), ("flags", flags)):
+            stores.write_atomic(
+                self._file(table, source.key), content or _no_rows(table), self._staging(source)
+            )
+        self._write_row(source, {"status": "done", **row})
+        stores.write_atomic(self._marker(source.marker), b"", self._staging(source))
         stores.remove_if_empty(self._staging(source))
 
     @_on_store
-    def fail(self, source: Input, error: str) -> None:
-        """Its staged shards are kept for the next try."""
-        self._write_rows(source, None, None, {"status": "failed", "error": error})
-        self.reopen(source.version)
+    def fail(self, source: Input, error: str) -> bool:
+        """Record a failure, unless the input has finished rows: then keep those, and return False.
+
+        Its staged shards are kept for the next try.
+        """
+        if (self.row(source.key) or {}).get("status") == "done":
+            return False
+        # Files without a finished row are either what a killed sweep left, or all that is left of the input.
+        self._write_row(source, {"status": "failed", "error": error})
+        self.reopen([*source.earlier_markers, source.marker])
         stores.remove_if_empty(self._staging(source))
+        return True
 
     @_on_store
-    def forget(self, source: Input) -> None:
-        self._write_file("observations", source, None)
-        stores.remove_if_empty(self._staging(source))
+    def forget(self, key: str, markers: Iterable[Marker] = ()) -> None:
+        """Take an input out of the tables. Its files are emptied, as a reader may have just listed them."""
+        for table in SWEPT_TABLES:
+            if stores.exists(url := self._file(table, key)):
+                stores.write_atomic(url, _no_rows(table), self.url)
+        self.reopen(markers)
 
-    def _write_rows(
-        self, source: Input, hits: bytes | None, flags: bytes | None, row: dict[str, Any]
-    ) -> None:
+    @_on_store
+    def keep_log(self, name: str, text: str) -> None:
+        stores.write_atomic(f"{self.url}/{LOGS}/{name}", stores.redact(text).encode())
+
+    def _write_row(self, source: Input, row: Row) -> None:
         identity = {"observation": source.name, "size_bytes": source.size_bytes, "stamp": source.stamp}
         table = pa.Table.from_pylist([{**identity, **row, "radioray_version": __version__}], OBSERVATIONS)
-        for name, content in (("hits", hits), ("flags", flags), ("observations", parquet_bytes(table))):
-            self._write_file(name, source, content)
+        stores.write_atomic(
+            self._file("observations", source.key), parquet_bytes(table), self._staging(source)
+        )
 
-    def _write_file(self, table: str, source: Input, content: bytes | None) -> None:
-        """An old file is emptied and never removed, since a reader may have just listed it."""
-        url = self._file(table, source)
-        if content is not None or stores.exists(url):
-            stores.write_atomic(url, content or _no_rows(table), self._staging(source))
+    def _file(self, table: str, key: str) -> str:
+        return f"{self.url}/{table}/{key}.parquet"
 
-    def _file(self, table: str, source: Input) -> str:
-        return f"{self.url}/{table}/{source.key}.parquet"
+    def _marker(self, marker: Marker) -> str:
+        return f"{self.url}/done/{marker.name}"
 
     def _staging(self, source: Input) -> str:
         return f"{self.url}/staging/{source.version}"
 
-    def _is_vacant(self) -> bool:
-        store, path = stores.locate(self.url)
-        with contextlib.suppress(FileNotFoundError):
-            if store.info(path)["type"] != "directory":
-                return False
-        return all(name.startswith(".") or name == "lost+found" for name in stores.list_names(self.url))
-
-    @_on_store
-    def _write_record(self, record: dict[str, Any]) -> None:
-        stores.write_once(f"{self.url}/{RECORD}", json.dumps(record, indent=2).encode() + b"\n")
-
     @_on_store
     def _write_fixtures(self, models: Models) -> None:
+        self.places.record_home()
         for table in SWEPT_TABLES:
-            if not stores.exists(url := f"{self.url}/{table}/{EMPTY_FILE}"):
+            if not stores.exists(url := self._file(table, EMPTY_KEY)):
                 stores.write_atomic(url, _no_rows(table), self.url)
         for role, model in models.items():
-            if model and not stores.exists(f"{self.url}/models/{role}/model.json"):
+            if isinstance(model, StoredModel) and not stores.exists(f"{self.url}/models/{role}/model.json"):
                 save_model(model, f"{self.url}/models/{role}")
 
 
+@functools.cache
 def _no_rows(table: str) -> bytes:
     return parquet_bytes(SWEPT_TABLES[table].empty_table())
 
 
-def _record(settings: SearchSettings, models: Models) -> dict[str, Any]:
-    return {
-        "format_version": FORMAT_VERSION,
-        "radioray_version": __version__,
-        "settings": {
-            name: stores.redact(value) if name in models else value
-            for name, value in settings.model_dump(mode="json").items()
-        },
-        "models": {
-            role: model and {"kind": model.kind, "sha256": model.sha256} for role, model in models.items()
-        },
-    }
-
-
-def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    """A model counts by its weights, wherever its folder now lies."""
-    changes = []
-    for name, now in new["settings"].items():
-        was, weights = old["settings"].get(name), [record["models"].get(name) for record in (old, new)]
-        if weights[0] != weights[1] or (was != now and not weights[0]):
-            hashes = [f" with weights {model['sha256'][:8]}" if model else "" for model in weights]
-            changes.append(f"{name} was {_shown(was)}{hashes[0]}, and is now {_shown(now)}{hashes[1]}")
-    return changes
-
-
-def _shown(setting: Any) -> str:
-    return "unset" if setting is None else str(setting)
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(CHECKSUM_BYTES)

@@ -5,8 +5,10 @@ import stat
 from collections.abc import Iterator, Sequence
 from glob import has_magic
 
-import fsspec
 import numpy as np
+
+from radioray.storage import stores
+from radioray.storage.web import is_web, require_ranges
 
 Range = tuple[int, int]
 
@@ -17,6 +19,8 @@ WASTED_SHARE = 0.1
 # Requests stay small enough for several to be in flight, and a round of them small beside a worker's memory.
 REQUEST_BYTES = 8 << 20
 ROUND_BYTES = 64 << 20
+# A file no larger than this is fetched whole, as its own header, so its server need not serve ranges.
+SMALL_FILE_BYTES = 1 << 16
 
 
 class LocalSource:
@@ -51,19 +55,18 @@ class LocalSource:
 
 class RemoteSource:
     def __init__(self, url: str) -> None:
-        self._store, self._path = fsspec.url_to_fs(url)
-        self._store.invalidate_cache(self._path)
+        self._store, self._path = stores.locate(url)
         try:
             info = self._store.info(self._path)
         except FileNotFoundError as error:
             raise self._why_missing() from error
-        except PermissionError as error:
-            raise PermissionError(f"access is refused: check the credentials ({error})") from error
         if info["type"] == "directory":
             raise ValueError(_FOLDER)
         if info["size"] is None:
             raise ValueError("the server does not give the file's size")
         self.size = int(info["size"])
+        if is_web(url) and self.size > SMALL_FILE_BYTES:
+            require_ranges(url)
 
     def read_into(self, start: int, buffer: np.ndarray | memoryview) -> None:
         target = np.frombuffer(buffer, np.uint8)
@@ -92,7 +95,7 @@ class RemoteSource:
 
     def _why_missing(self) -> FileNotFoundError:
         bucket = self._path.partition("/")[0]
-        if hasattr(self._store, "split_path") and not self._store.exists(bucket):
+        if hasattr(self._store, "split_path") and "/" in self._path and not self._store.exists(bucket):
             return FileNotFoundError(f"there is no bucket {bucket}")
         return _missing(self._path)
 

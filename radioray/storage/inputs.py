@@ -3,15 +3,18 @@
 import glob
 import json
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from urllib.parse import unquote
 
-import fsspec
+from fsspec.utils import glob_translate
 
 from radioray.errors import InputError, UsageError
 from radioray.storage import stores
 from radioray.storage.byte_ranges import is_url
+from radioray.storage.web import MOST_DEPTH, is_web, is_web_folder, web_files
 
 Name = str | os.PathLike[str]
 # What lies beside observations in an archive, and is not worth a request for its first bytes.
@@ -27,14 +30,22 @@ class Recognizer:
     is_folder: Callable[[str, Collection[str]], bool]
 
     def accepts(self, url: str) -> bool:
-        """Go by the extension, so that a broken file is reported; failing that, by the file's content."""
+        """Go by the extension, so that a broken file is reported; failing that, by the file's content.
+
+        A file that a store won't show may be an observation, so it too is accepted, and reported.
+        """
         if url.lower().endswith(self.extensions):
             return True
-        try:
-            with stores.reading(url):
-                return not url.lower().endswith(OTHER_EXTENSIONS) and self.by_content(url)
-        except InputError:
+        if url.lower().endswith(OTHER_EXTENSIONS):
             return False
+        try:
+            return stores.with_retries(lambda: self.by_content(url), url)
+        except stores.StoreError:
+            raise
+        except ValueError:  # It is no regular file.
+            return False
+        except Exception:  # Each store has errors of its own.
+            return is_url(url)
 
 
 def expand_inputs(inputs: Name | Iterable[Name], wanted: Recognizer) -> list[str]:
@@ -49,7 +60,9 @@ def expand_inputs(inputs: Name | Iterable[Name], wanted: Recognizer) -> list[str
         for file in (_remote_files if is_url(name) else _local_files)(name, wanted) or [name]:
             files.setdefault(file if is_url(file) else os.path.realpath(file), file)
     if not files:
-        raise UsageError(f"{' '.join(names)} names no input" if names else "no input was given")
+        raise UsageError(
+            stores.redact(f"{' '.join(names)} names no input") if names else "no input was given"
+        )
     return list(files.values())
 
 
@@ -75,12 +88,14 @@ def _read_list(url: str) -> Iterator[str]:
     """Yield a list's names: one a line, perhaps in quotes. Blank lines and # comments are skipped."""
     try:
         with stores.reading(url):
-            content = stores.read_bytes(url)
+            content = stores.with_retries(lambda: stores.read_bytes(url), url, stores.FIRST_PATIENCE_S)
         text = content.decode(json.detect_encoding(content))
     except InputError as error:
         raise UsageError(f"can't read the list {error}") from error
     except UnicodeDecodeError as error:
-        raise UsageError(f"{url} is not UTF-8 text at byte {error.start}: save the list as UTF-8") from error
+        raise UsageError(
+            stores.redact(f"{url} is not UTF-8 text at byte {error.start}: save the list as UTF-8")
+        ) from error
     for line in map(str.strip, text.splitlines()):
         if line and not line.startswith("#"):
             quoted = line[0] == line[-1] and line[0] in "\"'"
@@ -149,15 +164,16 @@ def _remote_files(url: str, wanted: Recognizer) -> list[str]:
 
 
 def _list_remote(url: str, wanted: Recognizer) -> list[str]:
-    if url.startswith(("http://", "https://")) or "::" in url:
+    if "::" in url or (is_web(url) and "?" in url):
         return [url]
     if url.lower().endswith(wanted.extensions) and not glob.has_magic(url):
         return [url]  # Saves a request for each line of a long list.
-    store, path = fsspec.url_to_fs(url)
-    store.invalidate_cache()
+    if is_web(url):
+        return _list_web(url, wanted)
+    store, path = stores.locate(url)
     # What the store drops from a URL, such as its scheme and host.
     prefix = url[: url.rindex(path)] if path in url else url.partition("://")[0] + "://"
-    if store.isfile(path):
+    if stores.exists(url) and store.info(path)["type"] == "file":
         return [url]
     if glob.has_magic(path) and not store.isdir(path):
         matches = {name: info["type"] for name, info in store.glob(path, detail=True).items()}
@@ -173,6 +189,16 @@ def _list_remote(url: str, wanted: Recognizer) -> list[str]:
         elif not match.rpartition("/")[2].startswith("."):
             files[prefix + match] = None
     return list(files)
+
+
+def _list_web(url: str, wanted: Recognizer) -> list[str]:
+    """List the observations that a web folder's pages lead to, or those of them that match a pattern."""
+    if "*" not in url:
+        return list(_accepted(list(web_files(url)), wanted)) if is_web_folder(url) else [url]
+    folder = url.partition("*")[0].rpartition("/")[0]
+    pattern = re.compile(glob_translate(url.removeprefix(folder)))
+    depth = MOST_DEPTH if "**" in url else url.removeprefix(folder).count("/") - 1
+    return [file for file in web_files(folder, depth) if pattern.match(unquote(file.removeprefix(folder)))]
 
 
 def _accepted(urls: list[str], wanted: Recognizer) -> Iterator[str]:

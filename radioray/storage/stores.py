@@ -1,58 +1,54 @@
-"""Small files on any fsspec store, and what to do when a store stops answering."""
+"""Small files on any fsspec store,."""
 
 import contextlib
-import errno
+import itertools
 import os
-import re
-import time
 import uuid
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from http import HTTPStatus
+from typing import Any, TypeVar
 
 import fsspec
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from radioray.errors import InputError
+from radioray.storage.credentials import public_name as public_name
+from radioray.storage.credentials import redact
+from radioray.storage.retries import FIRST_PATIENCE_S as FIRST_PATIENCE_S
+from radioray.storage.retries import StoreError, http_status, with_retries
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Long enough for a server to restart or fail over. After that the sweep stops, and can be resumed.
-PATIENCE_S = 120.0
-# A store that has not answered yet is more likely misspelt than restarting.
-FIRST_PATIENCE_S = 15.0
-LONGEST_PAUSE_S = 4.0
 # Enough small requests at once to hide an object store's latency.
 CONCURRENT_REQUESTS = 16
-
-# The connection errors of Python, botocore and aiohttp, by name, since a local run imports neither library.
-_OUTAGES = {
-    "ConnectionError",
-    "TimeoutError",
-    "HTTPClientError",
-    "ClientConnectionError",
-    "ClientPayloadError",
-}
-_OUTAGES |= {"IncompleteReadError", "FSTimeoutError"}
-# What s3fs makes of "service unavailable", "slow down" and "internal error".
-_BUSY_ERRNOS = {errno.EBUSY, getattr(errno, "EREMOTEIO", errno.EIO)}
-
-# A password may hold a slash, as S3's keys do. Digits before one are a port.
-_USER_AND_PASSWORD = re.compile(r"(?<=://)[^/\s:]*:(?!\d+/)[^\s@]*@(?:[^\s/@]*@)*")
-_SECRET_PARAMETER = re.compile(
-    r"([?&][\w-]*(?:sig|token|(?:access|api).?key|credential|secret|passw|auth)[\w-]*=)[^&\s'\"]*", re.I
-)
-
-
-class StoreError(InputError):
-    """A store is full, forbidden or silent. That is no one input's fault, so the whole job stops."""
+_S3_LOGIN_KEYS = {"anon", "key", "profile", "session", "client_kwargs"}
 
 
 def locate(url: str) -> tuple[AbstractFileSystem, str]:
     """The store behind a URL and the path in it. Cached listings are dropped: other machines write too."""
-    store, path = fsspec.url_to_fs(url)
+    store, path = fsspec.url_to_fs(url, **store_options(url))
     store.invalidate_cache()
     return store, path
+
+
+def store_options(url: str) -> dict[str, Any]:
+    """Return what a store needs beyond its own settings: S3 refuses even a public bucket unless told."""
+    if not url.startswith(("s3://", "s3a://")) or fsspec.config.conf.get("s3", {}).keys() & _S3_LOGIN_KEYS:
+        return {}
+    variables = tuple(item for item in os.environ.items() if item[0].startswith("AWS_"))
+    return {} if _has_aws_credentials(variables) else {"anon": True}
+
+
+@lru_cache(maxsize=1)
+def _has_aws_credentials(variables: tuple[tuple[str, str], ...]) -> bool:
+    """Look wherever S3's client would, once for each state of the `AWS_` variables."""
+    import botocore.session
+
+    return botocore.session.get_session().get_credentials() is not None
 
 
 def is_local(url: str) -> bool:
@@ -62,13 +58,6 @@ def is_local(url: str) -> bool:
 def absolute(url: str) -> str:
     """A name that means the same in any working directory, and so on any worker."""
     return (locate(url)[1] or "/") if is_local(url) else url.rstrip("/")
-
-
-def redact(text: str) -> str:
-    """Text fit to be stored: without the passwords and signatures that URLs in it carry, and valid UTF-8."""
-    if "://" in text:
-        text = _SECRET_PARAMETER.sub(r"\1...", _USER_AND_PASSWORD.sub("", text))
-    return text.encode(errors="backslashreplace").decode()
 
 
 def exists(url: str) -> bool:
@@ -121,12 +110,16 @@ def write_once(url: str, content: bytes) -> None:
 
 
 def _create(store: AbstractFileSystem, path: str, content: bytes) -> None:
-    if isinstance(store, LocalFileSystem):
-        # exFAT, as on most portable disks, has no hard links.
-        with _partial_file(os.path.dirname(path), content) as partial, contextlib.suppress(PermissionError):
+    if not isinstance(store, LocalFileSystem):
+        store.pipe_file(path, content, mode="create")
+        return
+    with _partial_file(os.path.dirname(path), content) as partial:
+        try:
             os.link(partial, path)
-            return
-    store.pipe_file(path, content, mode="create")
+        except OSError:
+            # Portable disks and many network ones have no hard links. There, the last of two writers wins.
+            if not os.path.exists(path):
+                os.replace(partial, path)
 
 
 @contextlib.contextmanager
@@ -165,31 +158,6 @@ def remove_if_empty(folder: str) -> None:
             os.rmdir(absolute(folder))
 
 
-def is_outage(error: BaseException | None) -> bool:
-    """Whether an error, or one that led to it, is a store failing to answer, which waiting may cure."""
-    if error is None or isinstance(error, StoreError):
-        return False
-    if _OUTAGES & {kind.__name__ for kind in type(error).__mro__}:
-        return True
-    return getattr(error, "errno", None) in _BUSY_ERRNOS or is_outage(error.__cause__ or error.__context__)
-
-
-def with_retries(action: Callable[[], Result], url: str, patience_s: float = PATIENCE_S) -> Result:
-    """Do something that can safely be repeated, trying again while the store of `url` does not answer."""
-    deadline, pause_s = None, 1.0
-    while True:
-        try:
-            return action()
-        except Exception as error:
-            if not is_outage(error):
-                raise
-            deadline = deadline or time.monotonic() + patience_s
-            if time.monotonic() >= deadline:
-                raise StoreError(redact(f"{url}: the store does not answer ({error})")) from None
-        time.sleep(pause_s)
-        pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
-
-
 @contextlib.contextmanager
 def writing(url: str) -> Iterator[None]:
     """Turn a full or forbidden store's error into a one-line `StoreError`."""
@@ -210,6 +178,33 @@ def reading(url: str) -> Iterator[None]:
     """Turn whatever a store or a library raises into an `InputError` that names the file and the cause."""
     try:
         yield
+    except StoreError:
+        raise
     except Exception as error:
-        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise InputError(redact(f"{url}: {' '.join(cause.split())}")) from error
+        raise InputError(redact(f"{url}: {' '.join(_cause(url, error).split())}")) from error
+
+
+def _cause(url: str, error: Exception) -> str:
+    """Say what went wrong. A web server's every refusal reaches us as a missing file, so ask its status."""
+    status, text = http_status(error), getattr(error, "strerror", None) or str(error) or type(error).__name__
+    if status in (401, 403) or (isinstance(error, PermissionError) and not is_local(url)):
+        payer = ", and whether the requester must pay" if url.startswith(("s3", "gs")) else ""
+        refusal = HTTPStatus(status).phrase if status in (401, 403) else text
+        return f"access is refused ({refusal}): check the credentials{payer}"
+    if not isinstance(error, FileNotFoundError):
+        return text
+    if status not in (None, 404):
+        return f"the server answers with status {status}"
+    return "no such file" if error.errno or text in url or url in text else text
+
+
+def each(function: Callable[[Item], Result], items: Iterable[Item], url: str) -> Iterator[Result]:
+    """Map a function that asks the store of `url`: several requests at once, unless the store is a disk."""
+    if is_local(url):
+        yield from map(function, items)
+        return
+    remaining = iter(items)
+    with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
+        # A few rounds at a time, which bounds the replies that are held.
+        while batch := list(itertools.islice(remaining, 4 * CONCURRENT_REQUESTS)):
+            yield from pool.map(function, batch)

@@ -7,7 +7,7 @@ from typing import Any
 from radioray.errors import InputError
 from radioray.formats.reader import find_observations, open_observation
 from radioray.storage import stores
-from radioray.sweeping.loaded_models import LoadedModels, stored_models
+from radioray.sweeping.loaded_models import LoadedModels, chosen_models
 from radioray.sweeping.settings import SweepSettings
 from radioray.sweeping.shards import Layout
 
@@ -28,7 +28,7 @@ class Inspection:
 
 
 def inspect_inputs(inputs: Iterable[str], settings: SweepSettings) -> Iterator[Inspection | InputError]:
-    loaded = LoadedModels.build(settings.search, stored_models(settings.search))
+    loaded = LoadedModels.build(settings.search, chosen_models(settings))
     for url in find_observations(inputs):
         try:
             with open_observation(url, settings.data_column) as observation:

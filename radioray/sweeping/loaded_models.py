@@ -5,18 +5,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from unittest.mock import patch
 
 from threadpoolctl import threadpool_limits
 
-from radioray import models
-from radioray.cluster.session import local_cpus
+from radioray import models, overrides
+from radioray.cluster.embedded import local_cpus
 from radioray.formats.reader import Observation
 from radioray.settings import SearchSettings
-from radioray.storage.model_folder import StoredModel
 from radioray.sweeping.shards import Layout
 
-ROLES = ("detector", "flagger")
 # Read by libraries that the models import only when they first need them.
 ONE_THREAD = dict.fromkeys(
     (
@@ -30,8 +27,8 @@ ONE_THREAD = dict.fromkeys(
 )
 
 
-def stored_models(settings: SearchSettings) -> dict[str, StoredModel | None]:
-    return {role: models.stored_model(getattr(settings, role)) for role in ROLES}
+def chosen_models(settings: SearchSettings) -> dict[str, models.ChosenModel]:
+    return {role: models.chosen_model(getattr(settings, role)) for role in models.ROLES}
 
 
 @dataclass(frozen=True)
@@ -42,13 +39,18 @@ class LoadedModels:
 
     @classmethod
     def build(
-        cls, settings: SearchSettings, stored: dict[str, StoredModel | None], device: str = "cpu"
+        cls, settings: SearchSettings, chosen: dict[str, models.ChosenModel], device: str = "cpu"
     ) -> "LoadedModels":
         return cls(
             settings,
-            models.build_detector(settings, stored["detector"], device),
-            models.build_flagger(settings, stored["flagger"], device),
+            models.build_detector(settings, chosen["detector"], device),
+            models.build_flagger(settings, chosen["flagger"], device),
         )
+
+    @property
+    def wants_gpu(self) -> bool:
+        """Tell whether either model says that it gains from a GPU."""
+        return any(getattr(model, "wants_gpu", False) for model in (self.detector, self.flagger))
 
     def layout(self, observation: Observation, shard_channels: int | None) -> Layout:
         return Layout(observation, self.detector, self.flagger, shard_channels)
@@ -59,7 +61,7 @@ def one_thread() -> Iterator[None]:
     """Workers are the parallelism. One thread each also makes every sum come out the same on any machine."""
     torch_threads = _swap_torch_threads(1)
     try:
-        with patch.dict(os.environ, ONE_THREAD), threadpool_limits(1):
+        with overrides.environment(**ONE_THREAD), threadpool_limits(1):
             yield
     finally:
         _swap_torch_threads(torch_threads or int(os.environ.get("OMP_NUM_THREADS") or local_cpus()))

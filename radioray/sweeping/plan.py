@@ -1,14 +1,13 @@
 """A sweep's first step: from inputs to small descriptors of the work that is missing. It reads no pixels."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
-from radioray.errors import InputError
+from radioray.errors import InputError, ModelError
 from radioray.formats.reader import open_observation
+from radioray.models import ChosenModel
 from radioray.runs.input_versions import Input
 from radioray.storage import stores
-from radioray.storage.model_folder import StoredModel
 from radioray.sweeping.loaded_models import LoadedModels
 
 # Among many inputs, a small file is not opened until a worker sweeps it, which it does in one go.
@@ -16,10 +15,17 @@ MANY_INPUTS = 256
 SMALL_FILE_BYTES = 16 << 20
 USUAL_PIXEL_BYTES = 4
 
-# Cost is time, in pixels of the shipped models on a GBT file, of which a core does about 10⁸ a second.
+# Cost is time, in pixels of the shipped models on a GBT file, of which a core does about this many a second.
+COST_PER_S = 1e8
 PART_COST = 2**20
-TASK_COSTS = (2**22, 2**26)
+# In seconds: a task of a short job, and an ordinary one, which keeps the progress lively.
+SHORTEST_TASK_S, USUAL_TASK_S = 0.04, 0.7
 TASKS_PER_CPU = 8
+# What a task costs the driver's one core, at most. Tasks that last so long for each core of the cluster keep
+# the driver just busy, and longer ones leave it mostly idle.
+DRIVER_TASK_S, TASK_S_PER_CPU = 0.015, 0.05
+# A job is cut into no more tasks than 2,000 cores need, since a cluster may grow to that once it has begun.
+MOST_TASKS = 2000 * TASKS_PER_CPU
 MODEL_SLOWNESS = {"paper_cnn": 8, "paper_lsm": 32}
 VISIBILITY_SLOWNESS = 4
 
@@ -44,7 +50,7 @@ class Planned:
     n_shards: int = 1
 
     def parts(self, staged: set[str]) -> Iterator[Part]:
-        """If every shard is staged the last is given even so, since its worker does the commit."""
+        """Yield the parts that are not staged; if all are, the last, whose worker does the commit."""
         if self.n_shards == 1:
             yield Part(self.source, self.cost + PART_COST)
             return
@@ -57,19 +63,27 @@ def shard_name(layout: str, shard: int) -> str:
     return f"{layout}-{shard}.arrow"
 
 
+def slowness_of(models: Iterable[ChosenModel]) -> int:
+    """Return how many times slower than the shipped models the slower of these is."""
+    return max(MODEL_SLOWNESS.get(model.kind, 1) if model else 1 for model in models)
+
+
+def guessed(source: Input, slowness: int) -> Planned:
+    """Plan an input as one part, from its size alone."""
+    return Planned(source, (source.size_bytes or 0) // USUAL_PIXEL_BYTES * slowness)
+
+
+def needs_header(source: Input, n_inputs: int) -> bool:
+    """Tell whether an input may have several shards, or is one of so few that its header costs nothing."""
+    return not source.error and (n_inputs <= MANY_INPUTS or (source.size_bytes or 0) > SMALL_FILE_BYTES)
+
+
 def plan_inputs(
-    sources: list[Input],
-    loaded: LoadedModels,
-    models: Iterable[StoredModel | None],
-    shard_channels: int | None,
+    sources: list[Input], loaded: LoadedModels, slowness: int, shard_channels: int | None
 ) -> list[Planned]:
-    """An input whose header can't be read comes back with the cause in `source.error`."""
-    slowness = max(MODEL_SLOWNESS.get(model.kind, 1) if model else 1 for model in models)
+    """Plan inputs from their headers. One that can't be read comes back with the cause in `source.error`."""
 
     def plan(source: Input) -> Planned:
-        size = source.size_bytes or 0
-        if source.error or (len(sources) > MANY_INPUTS and size <= SMALL_FILE_BYTES):
-            return Planned(source, size // USUAL_PIXEL_BYTES * slowness)
         try:
             return stores.with_retries(
                 lambda: _from_header(source, loaded, shard_channels, slowness), source.url
@@ -77,12 +91,17 @@ def plan_inputs(
         except stores.StoreError:
             raise
         except InputError as error:
-            return Planned(replace(source, error=stores.redact(str(error))), 0)
+            return Planned(replace(source, error=error_text(source, error)), 0)
 
-    if all(stores.is_local(source.url) for source in sources):
-        return list(map(plan, sources))
-    with ThreadPoolExecutor(stores.CONCURRENT_REQUESTS) as pool:
-        return list(pool.map(plan, sources))
+    remote = next((source.url for source in sources if not stores.is_local(source.url)), "")
+    return list(stores.each(plan, sources, remote))
+
+
+def error_text(source: Input, error: Exception) -> str:
+    """Say in one line which input failed, and why."""
+    if isinstance(error, InputError) and not isinstance(error, ModelError):
+        return stores.redact(str(error))
+    return stores.redact(f"{source.name}: {error if isinstance(error, ModelError) else repr(error)}")
 
 
 def _from_header(source: Input, loaded: LoadedModels, shard_channels: int | None, slowness: int) -> Planned:
@@ -93,12 +112,18 @@ def _from_header(source: Input, loaded: LoadedModels, shard_channels: int | None
 
 
 def task_cost(total_cost: int, cpus: int) -> int:
-    """Large enough for Ray's overhead not to count, and small enough to keep every core busy to the end."""
-    return min(max(total_cost // (TASKS_PER_CPU * cpus), TASK_COSTS[0]), TASK_COSTS[1])
+    """Size the tasks: few enough for one driver to feed every core, and enough for all to end together."""
+    total_s = total_cost / COST_PER_S
+    wanted_s = max(USUAL_TASK_S, TASK_S_PER_CPU * cpus, total_s / MOST_TASKS)
+    # In a short job, small tasks end evenly, but those that the driver can't hand out in time gain nothing.
+    evenly_s = max(
+        total_s / (TASKS_PER_CPU * cpus), min(DRIVER_TASK_S * cpus, total_s / cpus), SHORTEST_TASK_S
+    )
+    return round(min(wanted_s, evenly_s) * COST_PER_S)
 
 
 def packed(parts: Iterable[Part], most_cost: int) -> Iterator[list[Part]]:
-    """Tasks: runs of parts that cost no more than `most_cost`, or single parts."""
+    """Pack parts into tasks: runs of parts that cost no more than `most_cost`, or single parts."""
     task: list[Part] = []
     cost = 0
     for part in parts:

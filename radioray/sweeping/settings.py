@@ -25,13 +25,9 @@ class SweepSettings(SearchSettings):
         from_file = read_mapping(config) if config else {}
         if config:
             validated(cls, from_file, os.fspath(config))
-        given = {name: _plain(value) for name, value in options.items() if value is not None}
+        given = {name: value for name, value in options.items() if value is not None}
         return validated(cls, from_file | given, where)
 
     @property
     def search(self) -> SearchSettings:
-        return SearchSettings(**self.model_dump(include=set(SearchSettings.model_fields)))
-
-
-def _plain(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+        return self.with_model_names()

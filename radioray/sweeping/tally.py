@@ -2,6 +2,7 @@
 
 import contextlib
 import heapq
+import logging
 import threading
 import time
 from collections import Counter
@@ -12,18 +13,25 @@ from radioray.runs.input_versions import Input
 from radioray.runs.progress import HEARTBEAT_S, Progress, write_progress
 from radioray.runs.run import Run
 from radioray.runs.writer import RunWriter
+from radioray.storage.credentials import redact
 from radioray.sweeping.commit import STRONGEST_HITS, Published
 from radioray.sweeping.work import Report
 
 Watcher = Callable[[Progress], None]
 
+logger = logging.getLogger(__name__)
+
 
 class SweepTally:
-    """`failures` gives the error of each input that failed. Hits and notes are of this sweep alone."""
+    """`failures` gives the error of each input that failed. Hits and notes are of this sweep alone.
+
+    `stale` names what was made from the run before this sweep changed it.
+    """
 
     def __init__(self, writer: RunWriter, watcher: Watcher | None = None) -> None:
         self.run, self.progress = Run(writer.url), Progress()
         self.failures: dict[str, str] = {}
+        self.stale: list[str] = []
         self.n_hits = self._n_pixels = self._flagged_pixels = 0
         self.strongest: list[dict[str, Any]] = []
         self.notes: Counter[str] = Counter()
@@ -46,19 +54,26 @@ class SweepTally:
         progress.pixels += report.pixels
         progress.work_done += report.part.cost
         if report.error:
-            self.fail(source, report.error)
+            self.fail(source, report.error, report.traceback)
         if report.published and source.name not in self._counted:
             self._count(source, report.published)
+        logger.debug("%s: %s", source.name, "done" if report.is_done else f"shard {report.part.shard} ended")
         if report.is_done:
             self._done.add(source.name)
             self.failures.pop(source.name, None)
         self.show()
 
-    def fail(self, source: Input, error: str) -> None:
-        """Record an input's first error, at once, so that `radioray status` shows it."""
-        if not self.is_settled(source):
-            self._writer.fail(source, error)
-            self.failures[source.name] = error
+    def fail(self, source: Input, error: str, traceback: str = "") -> None:
+        """Record an input's first error at once, so that `radioray status` shows it, and its traceback."""
+        if self.is_settled(source):
+            return
+        if traceback:
+            self._writer.keep_log(f"{source.key}.txt", f"{error}\n\n{traceback}")
+            logger.debug("%s", redact(traceback.rstrip()))
+        is_recorded = self._writer.fail(source, error)
+        self.failures[source.name] = (
+            error if is_recorded else f"{error} (its rows from an earlier sweep are kept)"
+        )
 
     def show(self) -> None:
         self.progress.n_done, self.progress.n_failed = len(self._done), len(self.failures)

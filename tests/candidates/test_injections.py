@@ -15,7 +15,7 @@ QUICK = {"detector": "dedoppler", "cpus": 1}
 
 def noise_file(path, geometry, change=lambda pixels: pixels):
     pixels = change(gbt_noise(geometry, np.random.default_rng(0)) * 1e9)
-    write_filterbank(Spectrogram(pixels, *dataclasses.astuple(geometry)[2:]), path)
+    write_filterbank(Spectrogram(pixels, *dataclasses.astuple(geometry)[2:8]), path)
     return path
 
 

@@ -96,3 +96,16 @@ def test_the_demo_does_not_add_to_a_real_run(command):
     run = radioray.sweep(write_scan("scan.fil"), "run")
     assert command("demo", "--out", "run")[0] == 2
     assert len(run.observations) == 1
+
+
+def test_verbose_shows_the_traceback_that_the_run_keeps(command, tmp_path):
+    (tmp_path / "faulty.py").write_text("def flag(frame):\n    return 1 / 0\n")
+    sweep = ["sweep", write_scan("scan.fil"), "--out=run", "--flagger=faulty:flag"]
+    assert "Traceback" not in command(*sweep)[2]
+    assert "return 1 / 0" in command(*sweep, "--verbose")[2]
+    assert "return 1 / 0" in next((tmp_path / "run/logs").iterdir()).read_text()
+
+
+def test_failed_inputs_can_be_allowed_unless_all_fail(command):
+    options = ["absent.fil", "--out=run", "--allow-failed-inputs"]
+    assert (command("sweep", *options)[0], command("sweep", write_scan("scan.fil"), *options)[0]) == (1, 0)

@@ -93,6 +93,7 @@ def test_a_crash_costs_at_most_the_observation_that_causes_it(archive, network, 
         f"{poison}: it crashed its worker 4 times, perhaps for lack of memory"
     ]
     assert "Traceback" not in result.stderr
+    assert "worker" in (tmp_path / "run/logs/ray/raylet.out").read_text().lower()
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
@@ -145,7 +146,7 @@ def test_a_session_can_be_entered_twice_and_follow_another(network):
     assert not Path(scratch).exists()
 
 
-def test_work_on_gpus_shares_each_and_keeps_its_workers(network):
+def test_gpus_go_to_a_model_that_wants_them_if_no_core_then_idles(network):
     # Ray counts GPUs without touching them, so one can be declared on a machine that has none.
     result = network.python(
         """
@@ -161,12 +162,14 @@ def test_work_on_gpus_shares_each_and_keeps_its_workers(network):
 
         with patch("ray.init", partial(ray.init, num_gpus=1)), session.ray_session(cpus=1):
             with patch.object(placement, "_has_cuda", lambda: True):
-                print(placement.cluster_device("cpu"), chosen := placement.cluster_device("auto"))
+                print(placement.cluster_device("auto"), chosen := placement.cluster_device("auto", True))
+                with patch.object(placement, "WORKERS_PER_GPU", 0.5):
+                    print(placement.cluster_device("auto", True))
             print([gpu for _, gpu in set(map_items(where, range(3), gpus=chosen[1]))])
         """,
         env={"CUDA_VISIBLE_DEVICES": "0"},
     )
-    assert result.stdout.splitlines() == ["('cpu', 0) ('cuda', 0.25)", "['0']"]
+    assert result.stdout.splitlines() == ["('cpu', 0) ('cuda', 0.125)", "('cpu', 0)", "['0']"]
 
 
 def test_a_cluster_that_is_not_there_is_a_wrong_call(network, tmp_path):

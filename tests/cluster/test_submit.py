@@ -2,15 +2,17 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import radioray
 from radioray.cluster.job_files import JobFiles
+from radioray.storage import stores
 from radioray.storage.yaml_file import read_mapping
 from tests.clusters import LocalCluster
 from tests.network import Network
 from tests.s3 import BUCKET
-from tests.sweeping.made_sweeps import write_archive, write_scan
+from tests.sweeping.made_sweeps import scan, write_archive, write_scan
 
 SHIPPED_FLAGGER = Path(radioray.__file__).parent / "weights" / "compact_lsm"
 
@@ -107,3 +109,53 @@ def test_results_are_not_left_in_the_jobs_temporary_folder(tmp_path, monkeypatch
     assert job_files.packed("out", "runs/a") == f"{tmp_path}/runs/a"
     assert job_files.packed("out", "s3://bucket/a") == "s3://bucket/a"
     assert job_files.packed("detector", "dedoppler") == "dedoppler"
+
+
+PRIVATE_MODEL = {
+    "mine.py": "from parts.rule import above\ndef flag(frame):\n    return above(frame)\n",
+    "parts/rule.py": "import numpy\ndef above(frame):\n    return frame.data > numpy.load('level.npy')\n",
+}
+
+
+@pytest.mark.parametrize("way", ["submit --address $RAY_DASHBOARD -- sweep", "sweep --address $RAY_HEAD"])
+def test_a_users_module_is_carried_to_nodes_that_cannot_see_it(cluster, tmp_path, way):
+    path, project, private = write_scan(tmp_path / "scan.fil"), tmp_path / "project", tmp_path / "private"
+    for name, code in PRIVATE_MODEL.items():
+        stores.write_atomic(f"{project}/{name}", code.encode())
+    np.save(project / "level.npy", level := np.quantile(scan(4096, [(1000, 0.5)]).data, 0.99))
+    private.mkdir()
+    sweep = f"radioray {way} {path} --out {tmp_path}/run --flagger mine:flag"
+    script = f"mount -t tmpfs none {private} && cp -r {project}/* {private} && cd {private} && {sweep}"
+
+    cluster.network.run("unshare", "--mount", "sh", "-c", script, env=cluster.env)
+
+    assert (radioray.Run(tmp_path / "run").mask(path) == (scan(4096, [(1000, 0.5)]).data > level)).all()
+
+
+OWN_PIPELINE = """
+from functools import partial
+from radioray.cluster.tune import tune_learner
+from tests.cluster import toy_pipeline
+
+def learner(recipe, worker):
+    return toy_pipeline.line_learner(worker, recipe.offset)
+
+class Pipeline:
+    class Recipe(toy_pipeline.Recipe):
+        pipeline: str
+
+    def tune(recipe, job):
+        return tune_learner(job, recipe, lambda _: learner, "val_loss")
+"""
+
+
+def test_a_submitted_search_of_a_users_own_pipeline_ends_with_its_results(cluster, tmp_path):
+    (tmp_path / "line.py").write_text(OWN_PIPELINE)
+    search = "{trials: 3, parallel: 2, space: {offset: {uniform: [-1, 1]}}}"
+    (tmp_path / "recipe.yaml").write_text(f"pipeline: line:Pipeline\nsearch: {search}\n")
+
+    job = cluster.submit("tune", "recipe.yaml", "--out", f"{BUCKET}/search", cwd=tmp_path)
+
+    assert "3 trials, of which 0 failed" in job.stdout
+    best = read_mapping(cluster.copy(f"{BUCKET}/search", tmp_path / "search") / "best.yaml")
+    assert best["pipeline"] == "line:Pipeline"

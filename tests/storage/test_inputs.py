@@ -55,7 +55,7 @@ def test_a_list_as_windows_saves_it(files, tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(None, "No such"), (b"# none\n", "no input"), (b"a\xe9.fil", "UTF-8")]
+    ("content", "cause"), [(None, "no such file"), (b"# none\n", "no input"), (b"a\xe9.fil", "UTF-8")]
 )
 def test_a_list_that_gives_nothing_is_a_wrong_call(tmp_path, content, cause):
     if content:

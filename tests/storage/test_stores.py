@@ -1,9 +1,11 @@
+import errno
 import os
 
 import pytest
 
 from radioray.errors import InputError
-from radioray.storage import stores
+from radioray.storage import retries, stores
+from radioray.storage.credentials import public_name
 
 
 @pytest.fixture(params=["disk", "s3"])
@@ -44,6 +46,10 @@ def test_a_write_that_fails_leaves_the_old_file_and_no_other(tmp_path, monkeypat
             "https://host/a?X-Amz-Signature=f00&id=7&token=t",
             "https://host/a?X-Amz-Signature=...&id=7&token=...",
         ),
+        ("https://ghp_abc@host/a?key=k&jwt=j.w.t: gone", "https://host/a?key=...&jwt=...: gone"),
+        ("https://host/a?signal_id=3&author=me&monkey=1", "https://host/a?signal_id=3&author=me&monkey=1"),
+        ("https://host/a?apiKey=k&access_token=t", "https://host/a?apiKey=...&access_token=..."),
+        ("abfs://container@account/a.h5", "abfs://container@account/a.h5"),
         ("http://host:8080/scan@2.h5", "http://host:8080/scan@2.h5"),
         ("/data/a:b@c&token=1.fil", "/data/a:b@c&token=1.fil"),
     ],
@@ -62,9 +68,34 @@ def failing(errors):
 
 
 def test_an_outage_is_waited_out_and_a_broken_file_is_not(monkeypatch):
-    monkeypatch.setattr(stores.time, "sleep", lambda _: None)
+    monkeypatch.setattr(retries, "PAUSES", lambda _: 0)
     assert stores.with_retries(failing([ConnectionResetError(), TimeoutError()]), "s3://a") == "read"
     with pytest.raises(InputError, match="failed"):
         stores.with_retries(failing([PermissionError()]), "s3://a")
     with pytest.raises(stores.StoreError, match="s3://a: the store does not answer"):
-        stores.with_retries(failing([ConnectionRefusedError()]), "s3://a", patience_s=0)
+        stores.with_retries(failing([ConnectionRefusedError()] * 2), "s3://a", patience_s=0)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "AWSAccessKeyId=A&Signature=s%3D&Expires=1",
+        "X-Amz-Algorithm=a&X-Amz-Credential=c&X-Amz-Date=2&X-Amz-Expires=9&X-Amz-Signature=s",
+        "sv=2020&se=2030-01-01T00:00:00Z&sp=r&sr=b&sig=s",
+        "Expires=1&Signature=s&Key-Pair-Id=k",
+    ],
+)
+def test_a_signed_url_is_named_without_anything_that_signing_it_again_would_change(query):
+    assert public_name(f"https://host/a.h5?{query}") == "https://host/a.h5"
+    assert public_name(f"https://host/a.h5?id=7&{query}") == "https://host/a.h5?id=7"
+
+
+@pytest.mark.parametrize("code", [errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EXDEV])
+def test_a_disk_without_hard_links_is_written_once_all_the_same(tmp_path, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(os, "link", refuse)
+    for content in (b"first", b"second"):
+        stores.write_once(f"{tmp_path}/file", content)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"first"]

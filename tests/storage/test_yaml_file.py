@@ -44,7 +44,7 @@ def test_an_empty_file_gives_the_defaults(tmp_path):
         ("search: {max_drift: true}", "should be a number"),
         ("search: {max_drift: .nan}", "finite"),
         ("search:\n  max_drift: 0,5", "max_drift is '0,5'"),
-        ("note: a\nnote: b", "line 2: note is given twice"),
+        ("note: a\nnote: b", "line 2: found duplicate key .note"),
         ("search:\n\tmax_drift: 1", "line 2.*not tabs"),
         ("note:\xa0a\nstages: []", "no-break"),
         ("note:a", "space after the colon"),

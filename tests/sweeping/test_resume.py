@@ -83,7 +83,7 @@ def test_a_sweep_that_dies_at_any_write_resumes_to_the_same_tables(archive, tmp_
 def test_a_full_disk_stops_the_sweep_and_fails_no_input(archive, tmp_path, monkeypatch):
     inputs, expected = archive
     with monkeypatch.context() as patch:
-        fail_from_change(patch, 13, OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
+        fail_from_change(patch, 14, OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
         with pytest.raises(radioray.InputError, match="No space left"):
             radioray.sweep(inputs, tmp_path, **SHARDED)
     status = run_status(str(tmp_path))
@@ -120,15 +120,17 @@ def test_only_new_changed_and_failed_inputs_are_swept_again(tmp_path, searched):
     assert run.observations["status"].to_pylist() == ["done"] * 5
 
 
-def test_an_input_that_broke_loses_its_rows_and_gets_them_back_when_restored(tmp_path):
+@pytest.mark.parametrize("size", [40, 100_000, 131_072])
+def test_an_input_that_is_cut_short_keeps_its_rows(tmp_path, size):
     path = write_scan(tmp_path / "scan.fil")
     shutil.copy2(path, tmp_path / "backup")
-    radioray.sweep(path, tmp_path / "run")
-    os.truncate(path, 10)
-    with pytest.warns(UserWarning, match="failed"):
-        assert len(radioray.sweep(path, tmp_path / "run").hits) == 0
+    hits = radioray.sweep(path, tmp_path / "run").hits
+    os.truncate(path, size)
+    with pytest.warns(UserWarning, match="cut short.*rows from an earlier sweep are kept"):
+        assert radioray.sweep(path, tmp_path / "run").hits.equals(hits)
     shutil.copy2(tmp_path / "backup", path)
-    assert len(radioray.sweep(path, tmp_path / "run").hits) == 1
+    assert radioray.sweep(path, tmp_path / "run").hits.equals(hits)
+    assert len(hits) == 1
 
 
 def test_an_input_that_is_gone_keeps_its_rows(tmp_path):

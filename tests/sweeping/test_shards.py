@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from radioray.geometry import Geometry
 from radioray.settings import SearchSettings
 from radioray.sweeping import shards
-from radioray.sweeping.loaded_models import LoadedModels, stored_models
+from radioray.sweeping.loaded_models import LoadedModels, chosen_models
 from radioray.sweeping.search import MOST_HELD_PIXELS
 from radioray.sweeping.shards import Layout
 from radioray.tiling import Tiling
@@ -65,7 +65,7 @@ def test_every_tile_is_read_whole_and_once(n_samples, n_channels, searched, flag
 )
 def test_reads_stay_small_for_any_real_shape(n_samples, n_channels, foff_hz, tsamp_s, most_overread):
     geometry, defaults = Geometry(n_samples, n_channels, 8400, foff_hz, tsamp_s), SearchSettings()
-    layout = LoadedModels.build(defaults, stored_models(defaults)).layout(header_only(geometry, 2**20), None)
+    layout = LoadedModels.build(defaults, chosen_models(defaults)).layout(header_only(geometry, 2**20), None)
     sizes = [read.window.n_pixels for read in all_reads(layout)]
     assert max(sizes) <= MOST_HELD_PIXELS
     assert sum(sizes) <= most_overread * layout.n_pixels

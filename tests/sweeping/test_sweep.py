@@ -1,4 +1,4 @@
-"""Sweeps in this process. Those on Ray are in test_cluster.py and test_submit.py."""
+"""Sweeps in this process. Those on Ray are in tests/cluster."""
 
 import json
 import os
@@ -86,6 +86,26 @@ def test_small_files_left_unopened_by_the_plan_give_the_same_tables(tmp_path, mo
     expected = radioray.sweep(inputs, tmp_path / "planned")
     monkeypatch.setattr(plan, "MANY_INPUTS", 0)
     assert_same_tables(radioray.sweep(inputs, tmp_path / "unplanned", shard_channels=1), expected)
+
+
+def test_many_headers_are_read_on_the_workers(network, tmp_path):
+    inputs = write_archive(tmp_path / "in", 3, 2 * TILE)
+    code = """
+        import sys, radioray
+        from radioray.sweeping import plan, workers
+        workers.DRIVER_HEADERS, plan.open_observation = 1, None  # This process can open no file.
+        radioray.sweep(sys.argv[1], sys.argv[2], cpus=2, shard_channels=1)
+        """
+    network.python(code, tmp_path / "in", tmp_path / "run")
+    assert_same_tables(tmp_path / "run", radioray.sweep(inputs, tmp_path / "here"))
+
+
+@pytest.mark.parametrize("cpus", [2, 110, 2000])
+@pytest.mark.parametrize("minutes", [10, 600])
+def test_tasks_are_long_enough_for_one_driver_and_short_enough_for_every_core(cpus, minutes):
+    task_s = plan.task_cost(cpus * minutes * 60 * plan.COST_PER_S, cpus) / plan.COST_PER_S
+    assert cpus * plan.DRIVER_TASK_S < task_s / 2
+    assert task_s <= minutes * 60 / plan.TASKS_PER_CPU
 
 
 def test_broken_inputs_are_recorded_and_the_rest_complete(tmp_path):

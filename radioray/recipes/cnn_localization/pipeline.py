@@ -1,12 +1,13 @@
 """Brzycki et al.: CNNs that localize one or two signals in a 32 × 1024 frame."""
 
+import logging
 import math
-import sys
 from dataclasses import replace
 from functools import partial
 
 from radioray.cluster.train import describe, train_learner
-from radioray.learning.job import Job, require
+from radioray.extras import require
+from radioray.learning.job import Job
 from radioray.learning.loop import Learner, Worker
 from radioray.recipes.cnn_localization.frames import Feed, frame_parts, training_feed
 from radioray.recipes.cnn_localization.recipe import Recipe
@@ -44,7 +45,7 @@ def evaluate(recipe: Recipe, job: Job) -> str:
     folders[recipe.model] = job.out
     for model, folder in folders.items():
         if not stores.exists(f"{folder}/model.json"):
-            print(f"Training {model.name}", file=sys.stderr)
+            logging.getLogger(__name__).info("Training %s", model.name)
             train(recipe.model_copy(update={"model": model}), replace(job, out=folder))
     return compare(recipe, job, folders)
 

@@ -5,12 +5,13 @@ from functools import partial
 
 import numpy as np
 
+from radioray.extras import require
 from radioray.flagging.paper.learner import Patches, readout_learner
 from radioray.flagging.paper.machine import Machine
 from radioray.flagging.paper.patches import input_levels, to_patches
 from radioray.flagging.paper.reservoir import Reservoir
 from radioray.formats.data_set import Arrays, read_parts
-from radioray.learning.job import Job, require
+from radioray.learning.job import Job
 from radioray.learning.loop import Learner, Worker
 from radioray.recipes.data_sets import generate_parts
 from radioray.recipes.hera_set import Split, hera_parts, read_hera

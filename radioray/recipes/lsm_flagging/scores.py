@@ -8,6 +8,7 @@ from operator import add
 import numpy as np
 
 from radioray.cluster.train import has_gpus
+from radioray.extras import require
 from radioray.flagging import peers
 from radioray.flagging.metrics import Tally
 from radioray.flagging.paper.machine import Machine, as_stored
@@ -15,7 +16,7 @@ from radioray.flagging.paper.patches import from_patches, input_levels, to_patch
 from radioray.flagging.paper.picture import flags_png
 from radioray.flagging.paper.settings import MachineSettings
 from radioray.formats.data_set import read_part
-from radioray.learning.job import Job, require, write_rows
+from radioray.learning.job import Job, write_rows
 from radioray.learning.loop import Worker, fit
 from radioray.recipes.hera_set import hera_parts, read_hera
 from radioray.recipes.lsm_flagging.patches import Build, patch_parts, prepare

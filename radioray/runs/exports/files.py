@@ -1,6 +1,5 @@
 """A run as files for other tools. It replaces no file that an export did not write."""
 
-import json
 import os
 import posixpath
 import tempfile
@@ -15,15 +14,19 @@ from radioray.errors import InputError, UsageError
 from radioray.formats.registry import extensions, format_named
 from radioray.runs.exports.csv import write_csv
 from radioray.runs.exports.dat import write_dat
+from radioray.runs.exports.notes import note_export
+from radioray.runs.exports.parquet import write_parquet, write_sorted
 from radioray.runs.exports.uvflag import require_pyuvdata, write_uvflag
-from radioray.runs.run import Run
+from radioray.runs.markers import name_hash
+from radioray.runs.run import SWEPT_TABLES, Run
 from radioray.storage import stores
+from radioray.storage.output_folder import OutputFolder
 from radioray.storage.stores import writing
 
-# Lists the files of earlier exports.
+# Names the run whose exports a folder holds, and lists all exported `files` and that run's `run_files`.
 MANIFEST = ".radioray-export.json"
 FORMAT_VERSION = 1
-CSV_TABLES = ("hits", "flags", "observations", "events", "cadences")
+EXTENSIONS = {"dat": ".dat", "csv": ".csv", "parquet": ".parquet", "uvflag": ".flags.h5"}
 
 Writers = dict[str, Callable[[Path], None]]
 Row = dict[str, Any]
@@ -39,13 +42,13 @@ class Export:
 
 
 def export(run: Run | str | os.PathLike[str], format: str, out: str | os.PathLike[str]) -> Export:
-    """Write turboSETI's "dat" files, the tables as "csv", or pyuvdata's "uvflag" files, into `out`."""
-    plans = {"dat": _dat_files, "csv": _csv_files, "uvflag": _uvflag_files}
+    """Write turboSETI's "dat" files, the tables as "csv" or "parquet", or pyuvdata's "uvflag" files."""
+    plans = {"dat": _dat_files, "csv": _csv_files, "parquet": _parquet_files, "uvflag": _uvflag_files}
     if format not in plans:
-        raise UsageError(f"the format must be dat, csv or uvflag, not {format!r}")
+        raise UsageError(f"the format must be dat, csv, parquet or uvflag, not {format!r}")
     run, result = run if isinstance(run, Run) else Run(run), Export()
-    writers = plans[format](run, result.skipped)
-    folder = _claim(os.fspath(out), list(writers))
+    digest, writers = run.digest, plans[format](run, result.skipped)
+    folder = _take_folder(OutputFolder.at(out, MANIFEST, "an export"), run, format, list(writers))
     for name, write in writers.items():
         try:
             _place(f"{folder}/{name}", write)
@@ -54,11 +57,26 @@ def export(run: Run | str | os.PathLike[str], format: str, out: str | os.PathLik
             raise
         except InputError as error:
             result.errors.append(str(error))
+    note_export(run, folder, format, digest)
     return result
 
 
 def _csv_files(run: Run, skipped: list[str]) -> Writers:
-    return {f"{name}.csv": partial(write_csv, run.parts(name)) for name in CSV_TABLES if run.has_table(name)}
+    return {f"{name}.csv": partial(write_csv, run.parts(name)) for name in _current_tables(run, skipped)}
+
+
+def _parquet_files(run: Run, skipped: list[str]) -> Writers:
+    return {
+        f"{name}.parquet": partial(write_sorted if name == "hits" else write_parquet, run.parts(name))
+        for name in _current_tables(run, skipped)
+    }
+
+
+def _current_tables(run: Run, skipped: list[str]) -> list[str]:
+    if run.has_stale_events:
+        skipped.append("the events: the run was swept since they were made, so run cadence again")
+        return list(SWEPT_TABLES)
+    return [name for name in (*SWEPT_TABLES, "events", "cadences") if run.has_table(name)]
 
 
 def _dat_files(run: Run, skipped: list[str]) -> Writers:
@@ -117,24 +135,25 @@ def _named(rows: list[Row]) -> dict[str, Row]:
     return dict(zip(names, rows, strict=True))
 
 
-def _claim(out: str, names: list[str]) -> str:
-    if not out:
-        raise UsageError("--out is empty")
-    try:
-        folder = stores.absolute(out)
-        manifest = f"{folder}/{MANIFEST}"
-        ours = set(json.loads(stores.read_bytes(manifest))["files"]) if stores.exists(manifest) else set()
-        taken = next((name for name in names if name not in ours and stores.exists(f"{folder}/{name}")), None)
-        if not taken:
-            record = {"format_version": FORMAT_VERSION, "files": sorted(ours.union(names))}
-            stores.write_atomic(manifest, json.dumps(record, indent=2).encode())
-    except Exception as error:  # Each store has errors of its own.
-        raise UsageError(stores.redact(f"can't use --out {out}: {error}")) from None
-    if taken:
-        raise UsageError(
-            stores.redact(f"{folder}/{taken} is not from an export of radioray; choose another --out")
-        )
-    return folder
+def _take_folder(folder: OutputFolder, run: Run, format: str, names: list[str]) -> str:
+    """Record the files that are to be written, and remove those of this format that are no longer made."""
+    earlier = folder.earlier_record(may_hold_others=True) or {}
+    run_id = run.record.get("id") or name_hash(os.path.realpath(run.url))
+    if earlier.get("run_id", run_id) != run_id:
+        raise folder.refusal(f"holds an export of another run, {earlier['run']}")
+    ours, own_files = set(earlier.get("files", ())), set(earlier.get("run_files", ()))
+    if taken := next(
+        (name for name in names if name not in ours and stores.exists(f"{folder.url}/{name}")), None
+    ):
+        raise folder.refusal(f"holds {taken}, which is not from an export of radioray")
+    outdated = {name for name in own_files.difference(names) if name.endswith(EXTENSIONS[format])}
+    with stores.writing(folder.url):
+        for name in outdated:
+            stores.remove(f"{folder.url}/{name}")
+    own = {"format_version": FORMAT_VERSION, "run": stores.redact(run.url), "run_id": run_id}
+    lists = {"files": ours, "run_files": own_files}
+    folder.write_record(own | {key: sorted(files.union(names) - outdated) for key, files in lists.items()})
+    return folder.url
 
 
 def _place(url: str, write: Callable[[Path], None]) -> None:
