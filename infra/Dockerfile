@@ -1,36 +1,41 @@
 # From the project's root:
 #   docker build -f infra/Dockerfile -t radioray:cpu .
 #   docker build -f infra/Dockerfile -t radioray:gpu --build-arg DEVICE=gpu .
-# --build-arg EXTRAS=paper,hera adds what training and the papers' models need.
+# --build-arg EXTRAS=ms,paper,hera adds extras. BASE is any Debian image with Python 3.11.
+ARG BASE=python:3.11-slim-bookworm
 ARG DEVICE=cpu
 
-FROM python:3.11-slim-bookworm AS cpu
-ENV TORCH_INDEX=https://download.pytorch.org/whl/cpu
+FROM ${BASE} AS cpu
 
-# PyPI's torch brings its own CUDA libraries, and the container runtime brings the driver.
-FROM python:3.11-slim-bookworm AS gpu
-ENV TORCH_INDEX="" NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# torch brings its own CUDA libraries. The container runtime brings the driver, to an image that asks for it.
+FROM ${BASE} AS gpu
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
 FROM ${DEVICE}
+ARG DEVICE
 ARG EXTRAS=""
+# Kernels are compiled for this level, which is any x86-64 processor with AVX2. On Arm, give CPU=generic.
+ARG CPU=x86-64-v3
 
 # KubeRay's probes use wget; Ray's cluster launcher uses rsync and ssh.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends openssh-client rsync wget \
     && rm -rf /var/lib/apt/lists/*
 
-WORKDIR /opt/radioray
-COPY constraints.txt ./
-RUN pip install --no-cache-dir --constraint constraints.txt ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch
-COPY pyproject.toml README.md ./
-COPY radioray radioray
-# boto3 is for Ray's autoscaler on AWS.
-RUN pip install --no-cache-dir --constraint constraints.txt ".[${EXTRAS}]" boto3
+# The launcher runs its commands in a login shell, which sets PATH anew.
+RUN python3 -m venv /opt/venv && echo 'PATH=/opt/venv/bin:$PATH' > /etc/profile.d/venv.sh
+ENV PATH=/opt/venv/bin:$PATH NUMBA_CPU_NAME=${CPU} NUMBA_CPU_FEATURES="" RAY_USAGE_STATS_ENABLED=0
 
+WORKDIR /opt/radioray
+COPY constraints.txt pyproject.toml README.md LICENSE infra/install.sh ./
+COPY radioray radioray
+RUN sh install.sh "${DEVICE}" "${EXTRAS}"
+# The kernels go beside the package, from where any user loads them.
+RUN radioray compile
+
+# The launcher mounts the cluster's token under the HOME that the image declares.
 RUN useradd --create-home --uid 1000 ray
+ENV HOME=/home/ray
 USER 1000
 WORKDIR /home/ray
-ENV NUMBA_CACHE_DIR=/home/ray/.cache/numba RAY_USAGE_STATS_ENABLED=0
-# Fills Numba's cache, which serves every node that has the same processor as the builder.
-RUN radioray demo --out demo && rm -r demo
 CMD ["radioray", "--help"]

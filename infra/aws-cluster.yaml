@@ -23,23 +23,29 @@ available_node_types:
     resources: {CPU: 0}  # It runs the driver, and no shards.
     node_config:
       InstanceType: m7a.xlarge
+      # Ray's default image has CUDA 11, too old a driver for torch. This is AWS's current one, with Docker.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-22.04/latest/ami-id
+      # Ray's default role can't hand a role to the workers. Make this one, with aws-head-policy.json.
+      IamInstanceProfile: {Name: radioray-head}
   spot:
     min_workers: 1
     max_workers: 32
     resources: {}
     node_config:
       InstanceType: c7a.4xlarge
+      ImageId: *image
       InstanceMarketOptions: {MarketType: spot}
-      # The launcher gives a role to the head alone. Make this one, with access to the two buckets.
+      # Make this role too, with access to the two buckets.
       IamInstanceProfile: &worker_role {Name: radioray-worker}
   gpu:
-    min_workers: 0  # A job uses GPUs if there is one when it starts: set this to 1 to have it do so.
+    min_workers: 0  # --device cuda needs a GPU to be there when it starts: set this to 1 for that.
     max_workers: 4
     resources: {}
     docker:
       worker_image: registry.example.org/radioray:gpu
     node_config:
       InstanceType: g6.2xlarge
+      ImageId: *image
       IamInstanceProfile: *worker_role
 
 # The image has everything. Without this line, the launcher would install its own Ray.

@@ -99,15 +99,17 @@ def start_s3(stack: ExitStack, folder: Path, scratch: str, ports: list[int]) -> 
     return server.pid
 
 
-def start_ray(stack: ExitStack, cpus: int, gcs_port: int, dashboard_port: int) -> int:
-    """Returns the process id of the second node. `ray start` would bind it to every interface."""
+def start_ray(stack: ExitStack, scratch: str, cpus: int, gcs_port: int, dashboard_port: int) -> int:
+    """Start both nodes, and return the second one's process id. `ray start` would bind every interface."""
     from ray.cluster_utils import Cluster
 
     cluster = Cluster()
     stack.callback(cluster.shutdown)
     node = {"num_cpus": cpus, "object_store_memory": 1 << 29, "dashboard_agent_listen_port": 0}
     cluster.add_node(**node, gcs_server_port=gcs_port, include_dashboard=True, dashboard_port=dashboard_port)
-    return cluster.add_node(**node).all_processes["raylet"][0].process.pid
+    # A node unpacks a job's files afresh. In a folder shared with the head, that would delete the job's own.
+    second = cluster.add_node(**node, temp_dir=f"{scratch}/2")
+    return second.all_processes["raylet"][0].process.pid
 
 
 def bring_up(stack: ExitStack, folder: Path, cpus: int) -> None:
@@ -125,7 +127,7 @@ def bring_up(stack: ExitStack, folder: Path, cpus: int) -> None:
     os.environ.update(variables | private_ray_variables(scratch, unused))
     pids = {
         "s3": start_s3(stack, folder, scratch, weed_ports),
-        "node": start_ray(stack, cpus, gcs, dashboard),
+        "node": start_ray(stack, scratch, cpus, gcs, dashboard),
     }
     wait_for(make_bucket, "S3")
     (folder / "pids.json").write_text(json.dumps(pids))

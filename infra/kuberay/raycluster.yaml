@@ -45,7 +45,7 @@ spec:
               resources:
                 limits: {cpu: "15", memory: 28Gi}
     - groupName: gpu
-      # A job uses GPUs if there is one when it starts: set both of these to 1 to have it do so.
+      # --device cuda needs a GPU to be there when it starts: set both of these to 1 for that.
       replicas: 0
       minReplicas: 0
       maxReplicas: 4

@@ -5,8 +5,9 @@ kind: RayJob
 metadata:
   name: radioray-sweep
 spec:
-  entrypoint: radioray sweep s3://archive/2024 --out s3://results/2024
-  backoffLimit: 3  # If the head is lost, the same command runs on a new cluster, and resumes.
+  # KubeRay retries after any exit status but 0, and a broken input would be as broken on a new cluster.
+  entrypoint: radioray sweep s3://archive/2024 --out s3://results/2024 --allow-failed-inputs
+  backoffLimit: 3  # If the head or a store is lost, the same command runs on a new cluster, and resumes.
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 300
   rayClusterSpec:
