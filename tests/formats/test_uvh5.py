@@ -102,3 +102,110 @@ def test_an_unknown_product_is_answered_with_a_real_one(tmp_path):
     ragged_file(tmp_path / "a", shuffled=False)
     with open_observation(tmp_path / "a") as observation, pytest.raises(UsageError, match="'1-1:xx'"):
         observation.read()
+
+
+def small_file(path, shape=(6, 8, 1), **header):
+    """One baseline of distinct pixels, with some of its header replaced."""
+    pixels = np.arange(np.prod(shape), dtype=np.complex64).reshape(shape)
+    write_uvh5(path, pixels, pixels.real % 5 == 0, [(0, 1, t) for t in range(shape[0])])
+    with h5py.File(path, "r+") as file:
+        for name, value in header.items():
+            file["Header"].pop(name, None)
+            file["Header"][name] = value
+    return np.where(pixels.real % 5 == 0, np.nan, pixels)
+
+
+def first_geometry(path):
+    with open_observation(path) as observation:
+        return next(iter(observation.products.values()))
+
+
+def days(*seconds):
+    return 2459000.5 + np.array(seconds) / 86400
+
+
+@pytest.mark.parametrize(
+    ("header", "starts"),
+    [
+        ({}, ()),
+        ({"integration_time": 0.04}, ()),
+        ({"phase_center_id_array": [0, 0, 1, 1, 1, 0]}, (2, 5)),
+        ({"scan_number_array": [1, 1, 1, 2, 2, 2]}, (3,)),
+        ({"time_array": days(0, 10, 500, 510, 900, 910)}, (2, 4)),
+        ({"time_array": days(0, 10, 20, 50, 80, 110), "integration_time": [10, 10, 10, 30, 30, 30]}, (3,)),
+        ({"time_array": days(0, 0, 10, 10, 20, 20), "phase_center_id_array": [0, 1] * 3}, (3,)),
+    ],
+)
+def test_a_scan_begins_at_a_new_source_scan_number_or_integration_time_or_after_a_gap(
+    tmp_path, header, starts
+):
+    small_file(tmp_path / "a", **header)
+    assert first_geometry(tmp_path / "a").scan_starts == starts
+
+
+@pytest.mark.parametrize(
+    ("centres_mhz", "numbers", "starts"),
+    [
+        ([1, 2, 3, 4, 5, 6, 7, 8], [0] * 8, ()),
+        ([1, 2, 3, 4, 5, 6, 7, 8], [0, 0, 0, 4, 4, 2, 2, 2], (3, 5)),
+        ([1, 2, 3, 4, 90, 87, 84, 81], [0] * 8, (4,)),
+        ([1, 2, 11, 12, 21, 22, 31, 32], [0] * 8, (2, 4, 6)),
+        (np.geomspace(100, 130, 8), [0] * 8, ()),
+    ],
+)
+def test_windows_are_found_and_each_channel_has_its_true_frequency(tmp_path, centres_mhz, numbers, starts):
+    small_file(tmp_path / "a", freq_array=np.multiply(centres_mhz, 1e6), flex_spw_id_array=numbers)
+    geometry, channels = first_geometry(tmp_path / "a"), np.arange(8)
+    assert geometry.window_starts == starts
+    np.testing.assert_allclose(geometry.frequency_mhz(channels), centres_mhz)
+    np.testing.assert_allclose(geometry.channel_at(geometry.frequency_mhz(channels + 0.3)), channels + 0.3)
+    with open_observation(tmp_path / "a") as observation:
+        part = observation.spectrogram(Window(0, 6, 3, 8), "0-1:xx").geometry
+    assert part.window_starts == tuple(start - 3 for start in starts if start > 3)
+    np.testing.assert_allclose(part.frequency_mhz(np.arange(5)), centres_mhz[3:])
+
+
+def test_the_windows_of_an_old_file_lie_side_by_side(tmp_path):
+    pixels = small_file(tmp_path / "a", (6, 3, 4, 1), freq_array=1e8 + 1e5 * np.arange(12).reshape(3, 4))
+    assert first_geometry(tmp_path / "a").window_starts == (4, 8)
+    with open_observation(tmp_path / "a") as observation:
+        np.testing.assert_array_equal(
+            observation.read(Window(0, 6, 2, 9), "0-1:xx"), pixels.reshape(6, 12)[:, 2:9]
+        )
+
+
+@pytest.mark.parametrize("batch_pixels", [(1, 1), index.BATCH_PIXELS])
+def test_the_windows_of_a_flex_pol_file_make_a_product_for_each_polarization(
+    tmp_path, monkeypatch, batch_pixels
+):
+    monkeypatch.setattr(index, "BATCH_PIXELS", batch_pixels)
+    windows = {"spw_array": [7, 3, 5, 1], "flex_spw_id_array": np.repeat([7, 3, 5, 1], 2)}
+    polarizations = {"polarization_array": [0], "flex_spw_polarization_array": [-5, -6, -5, -6]}
+    pixels = small_file(
+        tmp_path / "a", freq_array=np.array([1, 2, 1, 2, 8, 9, 8, 9]) * 1e6, **windows, **polarizations
+    )
+    with open_observation(tmp_path / "a") as observation:
+        assert observation.batches == [["0-1:xx", "0-1:yy"]]
+        np.testing.assert_array_equal(observation.read(product="0-1:yy"), pixels[:, [2, 3, 6, 7], 0])
+        np.testing.assert_array_equal(observation.read(Window(1, 3, 1, 3), "0-1:xx"), pixels[1:3, [1, 4], 0])
+        assert observation.geometry("0-1:yy").channels_mhz == (1, 2, 8, 9)
+
+
+def test_hera_s_transposed_file_has_four_polarizations_of_1536_channels(real_data):
+    path = real_data / "zen.2459114.60020.sum.downsample_transpose.uvh5"
+    with h5py.File(path) as file, open_observation(path) as observation:
+        stored, codes = file["Data/visdata"][2:4, 0], file["Header/polarization_array"][()].tolist()
+        assert len(observation.products) == 6 * 4
+        expected = (stored["r"] + 1j * stored["i"])[:, codes.index(-7)].astype(np.complex64)
+        np.testing.assert_array_equal(observation.read(product="24-26:xy"), expected)
+
+
+def test_the_source_is_the_phase_centre_with_the_most_samples_and_never_the_telescope(real_data, tmp_path):
+    geometry = first_geometry(real_data / "sza_three_sources.uvh5")
+    assert (geometry.source_name, len(geometry.window_starts)) == ("3C273", 31)
+    assert {2, 22} <= set(geometry.scan_starts)
+    small_file(tmp_path / "a", telescope_name="HERA")
+    small_file(
+        tmp_path / "b", **{"phase_center_catalog/Vela": '{"cat_id": 4}', "phase_center_id_array": [4] * 6}
+    )
+    assert [first_geometry(tmp_path / name).source_name for name in "ab"] == ["", "Vela"]

@@ -6,6 +6,7 @@ from pathlib import Path
 import fsspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from radioray.candidates.cadences import cadence
@@ -124,6 +125,47 @@ def test_pyuvdata_applies_exported_flags_where_the_run_has_them(real_data, tmp_p
         )
         earlier, now = (data.get_flags(*pair, squeeze="none")[order, :, 0] for data in (before, after))
         np.testing.assert_array_equal(now, earlier | mask)
+
+
+def flex_pol_file(real_data, path, order=slice(None)):
+    """HERA's four polarizations, as four windows."""
+    from astropy.utils import iers
+    from pyuvdata import UVData
+
+    with iers.conf.set_temp("auto_download", False):
+        data = UVData.from_file(real_data / "zen.2459122.25108.sum.uvh5", run_check=False)
+        data.reorder_freqs(channel_order=np.arange(data.Nfreqs)[order], run_check=False)
+        data.convert_to_flex_pol()
+        data.write_uvh5(path, run_check=False)
+        return UVData.from_file(path, run_check=False)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
+def test_a_flex_pol_file_s_flags_are_exported_to_their_polarizations(real_data, tmp_path, order):
+    from pyuvdata import UVFlag
+
+    layout = flex_pol_file(real_data, path := tmp_path / "a.uvh5", order)
+    run = sweep(path, tmp_path / "run", cpus=1)
+    uvflag = UVFlag(export(run, "uvflag", tmp_path / "out").files[0], run_check=False)
+    assert uvflag.flag_array.shape == layout.flag_array.shape
+    assert uvflag.flag_array.any()
+    for index, code in enumerate(uvflag.polarization_array):
+        name = {-5: "xx", -6: "yy", -7: "xy", -8: "yx"}[code]
+        for pair in layout.get_antpairs():
+            mask = run.mask(path, f"{pair[0]}-{pair[1]}:{name}")[:, order]
+            exported = uvflag.flag_array[layout.antpair2ind(pair), :, index]
+            np.testing.assert_array_equal(exported[:, np.argsort(uvflag.freq_array)], mask)
+
+
+@pytest.mark.parametrize("change", [{"product": "53-53:0"}, {"channel_stop": 1025}])
+def test_an_export_fails_if_a_flag_has_no_place_in_it(real_data, tmp_path, change):
+    run = sweep(real_data / HERA_FILES[0], tmp_path / "run", cpus=1)
+    (file,) = (tmp_path / "run/flags").glob("*[!s].parquet")
+    pq.write_table(pa.Table.from_pylist([run.flags.to_pylist()[0] | change], run.flags.schema), file)
+    result = export(run, "uvflag", tmp_path / "out")
+    assert not result.files
+    assert "has no place for the flags of 53-53" in result.errors[0]
 
 
 def test_cadence_report_export_and_inject_work_on_s3(s3, tmp_path):

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from radioray.errors import InputError
+from radioray.geometry import Geometry
 from radioray.runs.pixels import geometry_of, open_swept
 from radioray.sweeping.driver import sweep
 from radioray.tiling import Window
@@ -35,4 +38,13 @@ def test_another_observation_under_a_swept_name_is_refused(tmp_path):
     (row,) = swept(tmp_path).observations.to_pylist()
     write_cadence(tmp_path, [], "A", day=1)[0].replace(path)
     with pytest.raises(InputError, match="has changed"), open_swept(str(path), geometry_of(row)):
+        pass
+
+
+def test_visibilities_open_as_runs_of_format_1_recorded_them_but_not_at_another_time(real_data):
+    path = str(real_data / "sza_three_sources.uvh5")
+    recorded = Geometry(23, 480, 34906.75, 31250000.0, 1.9456000328063965, 55411.88094328713, "SZA")
+    with open_swept(path, recorded) as observation:
+        assert observation.geometry("15-15:rr").source_name == "3C273"
+    with pytest.raises(InputError, match="has changed"), open_swept(path, replace(recorded, start_mjd=55412)):
         pass
