@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -46,14 +47,18 @@ def _has_geometry(observation: Observation, recorded: Geometry) -> bool:
     """Compare an open file with what a row of `observations` holds of its axes.
 
     For visibilities that is one product's start and the longest's length. Their source's name and channel
-    step are left out, since runs of format 1 hold the telescope and a median over all windows there.
+    step are left out, since runs of format 1 hold the telescope and a median over all windows there. They
+    also count the channels of all polarizations of a flex-pol file.
     """
     products = observation.products.values()
     if not observation.holds_visibilities:
         return recorded in (geometry_of(vars(product)) for product in products)
-    start = attrgetter("n_channels", "fch1_mhz", "tsamp_s", "start_mjd")
-    longest = max(product.n_samples for product in products)
-    return recorded.n_samples == longest and start(recorded) in map(start, products)
+    start = attrgetter("fch1_mhz", "tsamp_s", "start_mjd")
+    return (
+        recorded.n_samples == max(product.n_samples for product in products)
+        and recorded.n_channels in (observation.header.get("Nfreqs"), *(each.n_channels for each in products))
+        and start(recorded) in map(start, products)
+    )
 
 
 def hit_pixels(hit: Mapping[str, Any] | pa.Table, margin_channels: int | None = None) -> Spectrogram:
@@ -86,8 +91,17 @@ def flag_mask(
         with open_swept(
             row["observation"], geometry, json.loads(row["header"]).get("data_column")
         ) as observation:
-            geometry = observation.geometry(product)
+            geometry = _swept_geometry(observation, product, geometry)
     return paint_flags(flags.filter(pc.equal(flags["product"], product)), window or Window.whole(geometry))
+
+
+def _swept_geometry(observation: Observation, product: str, recorded: Geometry) -> Geometry:
+    """Return a product's axes. Runs of format 1 call all the windows of a flex-pol baseline A-B:0."""
+    if product.endswith(":0") and product not in observation.products:
+        for name, geometry in observation.products.items():
+            if name.rpartition(":")[0] == product[:-2] and geometry.n_channels < recorded.n_channels:
+                return replace(recorded, n_samples=geometry.n_samples)
+    return observation.geometry(product)
 
 
 def flags_by_product(flags: pa.Table, products: Mapping[str, Geometry]) -> dict[str, pa.Table]:
@@ -98,7 +112,7 @@ def flags_by_product(flags: pa.Table, products: Mapping[str, Geometry]) -> dict[
     for row in found.drop_columns("row_list").to_pylist():
         shape = Window.whole(each).shape if (each := products.get(row["product"])) else (0, 0)
         if row["time_stop_max"] > shape[0] or row["channel_stop_max"] > shape[1]:
-            raise ValueError(f"has no place for the flags of {row['product']}; sweep it again")
+            raise ValueError(f"has no place for the flags of {row['product']}; sweep it into a new run")
     names = found["product"].to_pylist()
     return {product: flags.take(rows.values) for product, rows in zip(names, found["row_list"], strict=True)}
 

@@ -12,11 +12,13 @@ import pytest
 from radioray.candidates.cadences import cadence
 from radioray.candidates.injections import inject
 from radioray.candidates.report.page import write_report
-from radioray.errors import UsageError
+from radioray.errors import InputError, UsageError
 from radioray.formats.reader import open_observation
 from radioray.formats.writer import write_filterbank
 from radioray.runs.exports.csv import write_csv
 from radioray.runs.exports.files import export
+from radioray.runs.exports.uvflag import write_uvflag
+from radioray.runs.pixels import flag_mask
 from radioray.sweeping.driver import sweep
 from tests.candidates.made_runs import signal, swept, write_cadence
 from tests.formats.test_uvh5 import HERA_FILES
@@ -156,6 +158,18 @@ def test_a_flex_pol_file_s_flags_are_exported_to_their_polarizations(real_data, 
             mask = run.mask(path, f"{pair[0]}-{pair[1]}:{name}")[:, order]
             exported = uvflag.flag_array[layout.antpair2ind(pair), :, index]
             np.testing.assert_array_equal(exported[:, np.argsort(uvflag.freq_array)], mask)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_flex_pol_file_in_a_run_of_format_1_keeps_its_mask_and_fails_to_export(real_data, tmp_path):
+    flex_pol_file(real_data, path := tmp_path / "a.uvh5")
+    (row,) = sweep(path, tmp_path / "run", cpus=1).observations.to_pylist()
+    row["n_channels"] = 4 * 1536
+    edges = {"time_start": 1, "time_stop": 2, "channel_start": 6000, "channel_stop": 6100}
+    flags = pa.Table.from_pylist([{"observation": str(path), "product": "102-144:0", **edges}])
+    assert flag_mask(row, flags, "102-144:0").sum(axis=1).tolist() == [0, 100]
+    with pytest.raises(InputError, match="no place for the flags of 102-144:0"):
+        write_uvflag(row, flags, tmp_path / "out")
 
 
 @pytest.mark.parametrize("change", [{"product": "53-53:0"}, {"channel_stop": 1025}])

@@ -44,9 +44,11 @@ def write_uvflag(row: Mapping[str, Any], flags: pa.Table, path: Path) -> None:
         store, local = stores.locate(url)
         if not stores.is_local(url):
             store.get_file(local, local := f"{path}.uvh5")
-        layout = UVData.from_file(
-            local, file_type=format_named(row["format"]).pyuvdata_type, read_data=False, run_check=False
-        )
+        file_type = format_named(row["format"]).pyuvdata_type
+        try:
+            layout = UVData.from_file(local, file_type=file_type, read_data=False, run_check=False)
+        except Exception as error:  # It has no errors of its own.
+            raise ValueError(f"pyuvdata can't read its header, which a UVFlag file needs: {error}") from error
         uvflag = UVFlag(layout, mode="flag", history=f"Flagged by radioray {__version__}. ", run_check=False)
         for product, rectangles in flags_by_product(flags, observation.products).items():
             _fill(uvflag, observation, product, rectangles)
