@@ -59,9 +59,13 @@ def test_apply_adds_exactly_the_run_s_flags_and_undo_restores_the_old(tmp_path, 
     np.testing.assert_equal([flat(path, name) for name in ("DATA", "FLAG_ROW")], others)
 
 
-@pytest.mark.parametrize("storage", ["tiled", "standard"])
-def test_a_resumed_sweep_redoes_nothing_after_apply_or_undo(tmp_path, storage):
-    write_ms(path := tmp_path / "a.ms", storage=storage)
+# With so many rows, casacore's index outgrows its place, and a change of flags lengthens the file.
+LONG = {"storage": "direct", "n_samples": 4000, "windows": [(WINDOWS[0][0][:24], {9: "xx"})]}
+
+
+@pytest.mark.parametrize("options", [{"storage": "tiled"}, {"storage": "standard"}, LONG])
+def test_a_resumed_sweep_redoes_nothing_after_apply_or_undo(tmp_path, options):
+    write_ms(path := tmp_path / "a.ms", **options)
     run = swept(path, tmp_path / "run")
     before = snapshot(tmp_path / "run/flags"), snapshot(tmp_path / "run/done")
     for undo in (False, True):
