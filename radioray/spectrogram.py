@@ -16,7 +16,7 @@ MJD_OF_UNIX_EPOCH = 40587
 
 @dataclass(frozen=True, eq=False)
 class Spectrogram:
-    """`data[time, channel]` holds powers, or complex visibilities; NaN marks a missing pixel.
+    """Pixels with their axes. `data[time, channel]` holds powers or visibilities; NaN marks a missing pixel.
 
     The other fields are those of `Geometry`.
     """

@@ -16,7 +16,7 @@ CHUNK_PIXELS = 1 << 20
 
 
 def write_filterbank(spectrogram: Spectrogram, path: str | os.PathLike[str]) -> None:
-    """32-bit SIGPROC for `.fil`; for `.h5`, FBH5 compressed and chunked as Breakthrough Listen's are."""
+    """Write 32-bit SIGPROC for `.fil`, and for `.h5` FBH5 as Breakthrough Listen compresses and chunks it."""
     path = Path(path)
     writer = {".fil": _write_sigproc, ".h5": _write_fbh5}.get(path.suffix.lower())
     if writer is None or np.iscomplexobj(spectrogram.data):
@@ -31,7 +31,7 @@ def write_filterbank(spectrogram: Spectrogram, path: str | os.PathLike[str]) -> 
 
 
 def filterbank_header(spectrogram: Spectrogram) -> dict[str, Any]:
-    """blimpy refuses `nfpc` in a SIGPROC header, so it is there only if the spectrogram has one."""
+    """Make the keywords. blimpy refuses `nfpc` in SIGPROC, so it is there only if the spectrogram has one."""
     geometry = spectrogram.geometry
     return {
         "telescope_id": 0,

@@ -24,7 +24,7 @@ Row = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Applied:
-    """`changed` counts, for each set, the flags that were set or cleared. Other inputs say why not."""
+    """What `apply` did. `changed` counts each set's flags that were set or cleared; the rest say why not."""
 
     changed: dict[str, int] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)

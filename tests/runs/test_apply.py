@@ -60,7 +60,7 @@ def test_apply_adds_exactly_the_run_s_flags_and_undo_restores_the_old(tmp_path, 
 
 
 # With so many rows, casacore's index outgrows its place, and a change of flags lengthens the file.
-LONG = {"storage": "direct", "n_samples": 4000, "windows": [(WINDOWS[0][0][:24], {9: "xx"})]}
+LONG = {"storage": "direct", "n_samples": 7000, "windows": [(WINDOWS[0][0][:24], {9: "xx"})]}
 
 
 @pytest.mark.parametrize("options", [{"storage": "tiled"}, {"storage": "standard"}, LONG])
@@ -68,10 +68,12 @@ def test_a_resumed_sweep_redoes_nothing_after_apply_or_undo(tmp_path, options):
     write_ms(path := tmp_path / "a.ms", **options)
     run = swept(path, tmp_path / "run")
     before = snapshot(tmp_path / "run/flags"), snapshot(tmp_path / "run/done")
+    size = (path / "table.f0").stat().st_size
     for undo in (False, True):
         assert applied(run, undo)
         swept(path, tmp_path / "run")
         assert (snapshot(tmp_path / "run/flags"), snapshot(tmp_path / "run/done")) == before
+    assert ((path / "table.f0").stat().st_size > size) == (options is LONG)
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations([0, 1])))

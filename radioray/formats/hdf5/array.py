@@ -39,6 +39,8 @@ class _Fetch(NamedTuple):
 
 
 class Hdf5Array:
+    """One dataset of an open file."""
+
     def __init__(self, file: Hdf5File, name: str) -> None:
         self._file, self._name = file, name
         self._dataset = file.dataset(name)
@@ -50,7 +52,7 @@ class Hdf5Array:
             self._codec = self._bitshuffle_codec()
 
     def read(self, box: Box) -> np.ndarray:
-        """`box` has a slice with both its ends, inside the dataset, for every axis."""
+        """Read a box, which has a slice with both its ends, inside the dataset, for every axis."""
         if not self.chunks:
             return self._read_contiguous(box)
         counts = -(-np.array(_shape(box)) // self.chunks)
@@ -149,7 +151,7 @@ def _parts(box: Box, chunks: tuple[int, ...]) -> list[_Part]:
 
 
 def _overlaps(wanted: slice, size: int, stride: int) -> Iterator[tuple]:
-    """The fields of `_Part`, for each chunk along one axis."""
+    """Yield the fields of `_Part`, for each chunk along one axis."""
     for at in range(wanted.start - wanted.start % size, wanted.stop, size):
         start, stop = max(at, wanted.start), min(at + size, wanted.stop)
         indices = (slice(start - origin, stop - origin) for origin in (0, wanted.start, at))

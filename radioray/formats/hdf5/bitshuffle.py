@@ -23,7 +23,7 @@ _read_length = struct.Struct(">I").unpack_from
 
 
 class CorruptChunk(ValueError):
-    pass
+    """A stored chunk does not decode."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Codec:
 
     @classmethod
     def from_filter(cls, options: tuple[int, ...], item_bytes: int, chunk_items: int) -> "Codec | None":
-        """None for the forms that are left to HDF5."""
+        """Make the codec of a filter's options, or None for the forms that are left to HDF5."""
         if len(options) < 5 or options[2] != item_bytes or options[3] % 8 or options[4] not in _DECODERS:
             return None
         decoder = _decoder(_DECODERS[options[4]])
@@ -45,11 +45,12 @@ class Codec:
         return cls(decoder, item_bytes, chunk_items, block_items) if decoder else None
 
     def blocks_around(self, start: int, stop: int) -> tuple[int, int]:
+        """Widen a run of items to whole blocks."""
         size = self.block_items
         return start - start % size, min(stop + -stop % size, self.chunk_items)
 
     def bytes_to_fetch(self, start: int, stop: int, stored_bytes: int) -> tuple[int, int]:
-        """The head or the tail of the stored chunk, whichever is shorter, that must hold the run."""
+        """Choose the head or the tail of the stored chunk, whichever is shorter, that must hold the run."""
         if stop - start == self.chunk_items:
             return 0, stored_bytes
         head = HEADER_BYTES + self._most_bytes(stop)
@@ -59,6 +60,7 @@ class Codec:
         return 0, min(head, stored_bytes)
 
     def decode_from_head(self, head: np.ndarray, start: int, out: np.ndarray) -> None:
+        """Decode a run from a chunk's first bytes."""
         if len(head) < HEADER_BYTES or struct.unpack_from(">QI", head.data) != (
             self.chunk_items * self.item_bytes,
             self.block_items * self.item_bytes,
@@ -67,7 +69,7 @@ class Codec:
         self._decode(head, _skip(head, HEADER_BYTES, start // self.block_items), out)
 
     def decode_from_tail(self, tail: np.ndarray, start: int, out: np.ndarray) -> bool:
-        """False where the tail alone does not show where its blocks begin.
+        """Decode a run from a chunk's tail. Return False where that does not show where its blocks begin.
 
         A block begins at a place whose length points at the next block. The true place is always one such,
         so where there is only one, it is the true one.
@@ -94,11 +96,11 @@ class Codec:
             raise CorruptChunk("a block does not decompress")
 
     def _layout(self, n_items: int) -> tuple[int, int]:
-        """A run's blocks, and the bytes of the last few items of a chunk, which are stored as they are."""
+        """Return a run's blocks, and the bytes of a chunk's last few items, which are stored as they are."""
         return -(-(n_items - n_items % 8) // self.block_items), n_items % 8 * self.item_bytes
 
     def _most_bytes(self, n_items: int) -> int:
-        """More than LZ4 or Zstandard can take for data that does not compress."""
+        """Return more bytes than LZ4 or Zstandard can take for data that does not compress."""
         return n_items * self.item_bytes * 129 // 128 + 80 * (n_items // self.block_items + 1)
 
 

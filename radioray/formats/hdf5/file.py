@@ -24,17 +24,19 @@ MOST_CHECKED_HEAP_BYTES = 1 << 24
 
 
 def is_hdf5(head: bytes) -> bool:
-    """The signature may follow a user block, whose size is a power of two from 512."""
+    """Look for the signature, which may follow a user block whose size is a power of two from 512."""
     return any(head.startswith(SIGNATURE, at) for at in (0, *(512 << n for n in range(7))))
 
 
 def is_from_hdf5(error: BaseException) -> bool:
-    """Whether the HDF5 library itself complains, and not the store or the code that it called."""
+    """Tell whether the HDF5 library itself complains, and not the store or the code that it called."""
     frames = traceback.extract_tb(error.__traceback__)
     return bool(frames) and "h5py" in PurePath(frames[-1].filename).parts
 
 
 class Hdf5File:
+    """An open HDF5 file on any store. `root` is h5py's."""
+
     def __init__(self, source: Source, head: bytes) -> None:
         self.source = source
         self._stream = _Stream(source, head)
@@ -51,13 +53,14 @@ class Hdf5File:
             raise
 
     def dataset(self, name: str) -> h5py.Dataset:
+        """Return a dataset that must be there."""
         dataset = self.root.get(name)
         if not isinstance(dataset, h5py.Dataset) or dataset.shape is None:
             raise ValueError(f"has no dataset {name}")
         return dataset
 
     def locate(self, dataset: h5py.Dataset, corners: Iterable[tuple[int, ...]]) -> list[Range | None]:
-        """The bytes of each chunk; None if it was never written, or was stored without its filters.
+        """Find the bytes of each chunk; None if it was never written, or was stored without its filters.
 
         HDF5's own call for this walks the dataset's whole index, which is hundreds of requests for a large
         file. Reading a chunk does not. So this asks to read it, and notes where the stream is sent.
@@ -86,6 +89,7 @@ class Hdf5File:
             self._stream.chunks = {}
 
     def close(self) -> None:
+        """Close h5py's file, but not the source."""
         self.root.close()
 
 
@@ -100,7 +104,7 @@ class _Stream(io.RawIOBase):
         self._decoy = np.empty(0, np.uint8)
 
     def decoy(self, size: int) -> np.ndarray:
-        """A buffer that `readinto` only pretends to fill."""
+        """Return a buffer that `readinto` only pretends to fill."""
         if len(self._decoy) < size:
             self._decoy = np.empty(size, np.uint8)
         return self._decoy
@@ -144,7 +148,7 @@ class _Stream(io.RawIOBase):
 
 
 def _check_heap(source: Source, start: int, known: np.ndarray) -> None:
-    """Strings lie in heaps. HDF5 loops for ever over one in which an entry's size has been zeroed."""
+    """Refuse a heap of strings in which an entry's size has been zeroed, since HDF5 would loop for ever."""
     size = min(int.from_bytes(known[8:16].tobytes(), "little"), MOST_CHECKED_HEAP_BYTES)
     heap, at = known.tobytes() if size <= len(known) else read_range(source, start, start + size), 16
     while at + 16 <= min(size, len(heap)):
@@ -155,7 +159,7 @@ def _check_heap(source: Source, start: int, known: np.ndarray) -> None:
 
 
 def _refuse_other_files(root: h5py.File) -> None:
-    """Such a file could make a sweep read, and then publish, any file that its workers can see."""
+    """Refuse pointers to other files, which could make a sweep read and publish any that its workers see."""
     links: list[tuple[bytes, int]] = []
     root.id.links.visit(lambda name, info: links.append((name, info.type)), info=True)
     for name, kind in links:

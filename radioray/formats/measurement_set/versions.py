@@ -35,7 +35,12 @@ def stamp_kept(folder: Path, being_written: Sequence[str]) -> Iterator[None]:
     size_bytes, stamp = version(str(folder))
 
     def write_note(names: Sequence[str]) -> None:
-        note = {"size_bytes": size_bytes, "stamp": stamp, "being_written": names, "files": _digest(folder, names)}
+        note = {
+            "size_bytes": size_bytes,
+            "stamp": stamp,
+            "being_written": names,
+            "files": _digest(folder, names),
+        }
         stores.write_atomic(str(folder / NOTE), json.dumps(note, indent=2).encode())
 
     write_note(being_written)

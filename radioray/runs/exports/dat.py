@@ -22,7 +22,7 @@ USUAL_COARSE_CHANNELS = 1 << 20
 
 
 def write_dat(row: Mapping[str, Any], hits: pa.Table, max_drift: float, path: Path) -> None:
-    """`row` is the observation's. `freq_start` and `freq_end` are the ends of each hit's track."""
+    """Write the hits of the observation in `row`. `freq_start` and `freq_end` are the ends of each track."""
     geometry = geometry_of(row)
     frequency, drift, snr, channel = (
         hits[name].to_numpy() for name in ("frequency_mhz", "drift_hz_s", "snr", "channel")
@@ -54,7 +54,7 @@ def _comments(row: Mapping[str, Any], max_drift: float) -> str:
 
 
 def _one_line(text: str) -> str:
-    """turboSETI finds each field by its line, and takes what follows the last colon."""
+    """Make text fit one field. turboSETI finds each by its line, and takes what follows the last colon."""
     return " ".join(text.replace(":", "_").split())
 
 
