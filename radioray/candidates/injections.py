@@ -129,7 +129,7 @@ def _check_same_measurement(folder: OutputFolder, record: dict[str, Any]) -> Non
 def _searchable(
     urls: list[str], detector: models.Detector, errors: dict[str, str]
 ) -> Iterator[tuple[str, tuple[Geometry, int]]]:
-    """Each input that the detector can search, with its geometry and the channels in a tile."""
+    """Yield each input that the detector can search, with its geometry and the channels in a tile."""
     for url in urls:
         try:
             with open_observation(url) as observation:
@@ -147,7 +147,7 @@ def _searchable(
 def _plan(
     files: dict[str, tuple[Geometry, int]], population: Population, n_tones: int, seed: int
 ) -> list[Trial]:
-    """Clusters lie at even steps through all the inputs' channels, so each part counts by its size."""
+    """Place clusters of tones at even steps through all the inputs' channels, so each counts by its size."""
     urls, sizes = list(files), np.array([geometry.n_channels for geometry, _ in files.values()])
     n_clusters = math.ceil(n_tones / CLUSTER_TONES)
     places = (

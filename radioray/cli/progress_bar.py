@@ -46,7 +46,7 @@ def progress_bar() -> Iterator[Callable[[Progress], None]]:
 
 
 def compiling_announced() -> AbstractContextManager:
-    """Or the first sweep on a machine would seem to hang."""
+    """Say when kernels start to compile, or the first sweep on a machine would seem to hang."""
     from numba.core import event
 
     class Announcer(event.Listener):

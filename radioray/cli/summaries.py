@@ -148,7 +148,7 @@ def _first_errors(errors: list[str]) -> list[str]:
 
 
 def printable(text: str) -> str:
-    """Names and headers come from files, and must not be able to steer the terminal."""
+    """Escape control characters: names and headers come from files, and must not steer the terminal."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 

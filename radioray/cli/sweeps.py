@@ -163,7 +163,7 @@ def submit(
 
 
 def _rewritten(context: Any, words: list[str], packed: Callable[[str, str], str]) -> Iterator[str]:
-    """A command, checked by its own parser, with each value as `packed` gives it."""
+    """Check a command by its own parser, and yield its words with each value as `packed` gives it."""
     root = context.find_root()
     command = root.command.get_command(root, words[0]) if words and words[0] != "submit" else None
     if command is None:

@@ -26,7 +26,7 @@ class JobFiles:
         self.folder, self.n_items = Path(folder), 0
 
     def packed(self, parameter: str, value: str) -> str:
-        """What the job is given for a command's parameter."""
+        """Pack what a command's parameter names, and return the value that the job is given for it."""
         if parameter in ("inputs", "group") and value.startswith("@") and stores.is_local(value[1:]):
             return "@" + self._text(value, "\n".join(find_observations(value)))
         if not (value and stores.is_local(value)):
@@ -59,7 +59,7 @@ class JobFiles:
         return reference
 
     def _within(self, setting: Any) -> Any:
-        """A recipe's settings, with the models that they name packed, and other local paths made absolute."""
+        """Pack the model folders that settings name, and make their other local paths absolute."""
         if isinstance(setting, dict):
             return {key: self._within(value) for key, value in setting.items()}
         if isinstance(setting, list):

@@ -88,7 +88,7 @@ def check_visible(out: str, inputs: Sequence[str] = ()) -> None:
 
 
 def _ask_nodes(shown_names: dict[str, str]) -> list[tuple[str, str]]:
-    """Each node that has a fault, with it. A node that dies or stalls meanwhile is left to Ray."""
+    """List each node that can't see something, and what. One that dies or stalls meanwhile is left to Ray."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 

@@ -23,7 +23,7 @@ _cpu_limit: ContextVar[int | None] = ContextVar("cpu_limit", default=None)
 
 
 def cluster_address(address: str | None) -> str | None:
-    """The address that the user named, by option or in `RAY_ADDRESS`."""
+    """Return the address that the user named, by option or in `RAY_ADDRESS`."""
     return address or os.environ.get("RAY_ADDRESS") or None
 
 
@@ -32,12 +32,12 @@ def is_connected() -> bool:
 
 
 def is_shared(address: str | None) -> bool:
-    """Whether a session opened now would join a cluster, whose nodes may not see this machine's files."""
+    """Tell whether a session opened now would join a cluster, whose nodes may not see our files."""
     return is_connected() or cluster_address(address) not in (None, EMBEDDED)
 
 
 def cpu_limit() -> int | None:
-    """How many of a shared cluster's cores this session may use; None where it may use all that Ray has."""
+    """Return how many of a shared cluster's cores this session may use; None for all that Ray has."""
     return _cpu_limit.get()
 
 
@@ -100,7 +100,7 @@ def _joined(address: str) -> Iterator[None]:
 
 
 def _check_address(address: str) -> None:
-    """Ray would try a wrong address for minutes."""
+    """Refuse an address at which nothing answers, which Ray would try for minutes."""
     if address == "auto":
         return
     host, _, port = address.rpartition(":")

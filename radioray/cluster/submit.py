@@ -17,7 +17,7 @@ POLL_S = 0.5
 
 
 def connect(address: str) -> Any:
-    """The job server of a cluster. Ray takes the token from `RAY_AUTH_TOKEN` or `~/.ray/auth_token`."""
+    """Connect to a cluster's job server, with the token in `RAY_AUTH_TOKEN` or `~/.ray/auth_token`."""
     if not address.startswith(("http://", "https://")):
         raise UsageError(f"--address {address} must be the cluster's dashboard, such as http://HOST:8265")
     from ray.exceptions import AuthenticationError
@@ -36,7 +36,7 @@ def connect(address: str) -> Any:
 
 
 def start_job(client: Any, arguments: Sequence[str], job_files: JobFiles) -> str:
-    """Returns the job's id. Credentials are not sent, since Ray keeps and shows whatever a job is given."""
+    """Submit a command, and return the job's id. No credentials go with it: Ray would show them."""
     if any(stores.redact(argument) != argument for argument in arguments):
         raise UsageError("Ray logs a job's command: put URLs that hold credentials in a @list file")
     # Where the cluster's shell finds no radioray, it may share this one, as nodes of a batch system do.

@@ -74,7 +74,7 @@ def train_learner(
 
 
 def describe(progress: TrainingState, job: Job) -> str:
-    """What `train` says when it ends."""
+    """Sum up a finished training in two lines."""
     cpu_min = sum(metrics["cpu_s"] for metrics in progress.history) / 60
     return (
         f"Trained for {len(progress.history)} epochs ({cpu_min:.1f} CPU minutes on each worker); kept epoch "
@@ -108,7 +108,7 @@ def _trainer_class(framework: Framework) -> Any:
 
 
 def _scaling(workers: int) -> Any:
-    """A GPU each where the cluster has any; else equal shares of the cores, each fitting any node."""
+    """Give each worker a GPU if the cluster has any; else an equal share of cores that fits any node."""
     if has_gpus():
         return ray.train.ScalingConfig(num_workers=workers, use_gpu=True)
     # A cluster with no cores at all is one that scales up from nothing.

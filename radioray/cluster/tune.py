@@ -135,7 +135,7 @@ def _domain(values: Range) -> Any:
 
 
 def _run_trial(build: Build, base: Any, metric: str, settings: dict[str, Any], gpu: bool) -> None:
-    """A trial's score is that of the epoch that `train` would keep."""
+    """Train one trial. Its score is that of the epoch that `train` would keep."""
     recipe, progress, started_s = with_settings(base, settings), TrainingState(), time.process_time()
     learner = build(recipe, Worker(device="cuda" if gpu else "cpu"))
     for metrics in run_epochs(learner, recipe.training, progress):

@@ -17,7 +17,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def write_part(url: str, arrays: Mapping[str, np.ndarray]) -> None:
-    """The arrays are real, boolean or text, and their first axis counts the examples."""
+    """Write real, boolean or text arrays, whose first axis counts the examples."""
     table = pa.table({name: _column(np.ascontiguousarray(array)) for name, array in arrays.items()})
     sink = pa.BufferOutputStream()
     # Noise neither repeats nor compresses, so trying would only take time.

@@ -8,7 +8,7 @@ GRID_POINTS, DRAWS = 24, 128
 
 
 def importances(points: np.ndarray, scores: np.ndarray, seed: int = 0) -> np.ndarray:
-    """Each setting's share of the variance that the settings explain singly; all 0 if the scores are equal.
+    """Estimate each setting's share of the variance that settings explain singly; 0 if scores are equal.
 
     `points` is [trial, setting], each setting scaled so that its range is 0 to 1.
     """

@@ -27,12 +27,12 @@ class Job:
 
 
 def fingerprint(*settings: Any) -> str:
-    """A short name for settings, so that work done under other settings is never mistaken for theirs."""
+    """Hash settings into a short name, so that work done under others is never mistaken for theirs."""
     return hashlib.sha256(as_json(settings)).hexdigest()[:12]
 
 
 def as_json(value: Any) -> bytes:
-    """Of plain values and pydantic models, nested in any way."""
+    """Encode plain values and pydantic models, nested in any way."""
     text = json.dumps(value, indent=2, sort_keys=True, default=lambda model: model.model_dump(mode="json"))
     return text.encode() + b"\n"
 

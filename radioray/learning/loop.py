@@ -22,7 +22,7 @@ class Worker:
     device: str = "cpu"
 
     def batches(self, n_examples: int, batch_size: int, seed: int, epoch: int) -> list[np.ndarray]:
-        """This worker's indices for each step of a shuffled epoch. All workers take equally many steps."""
+        """Give this worker's indices for each step of a shuffled epoch. All take equally many steps."""
         order = np.random.default_rng([seed, epoch]).permutation(n_examples)
         steps = np.array_split(order, max(n_examples // max(batch_size, self.count), 1))
         return [step[self.rank :: self.count] for step in steps]
@@ -33,7 +33,7 @@ class Learner(Protocol):
         """Train for an epoch and validate. Holds `loss` and `val_loss`, the latter equal on all workers."""
 
     def weights(self) -> Tensors:
-        """A copy of the model's tensors."""
+        """Copy the model's tensors."""
 
     def optimizer_state(self) -> Tensors: ...
 

@@ -24,7 +24,7 @@ class Schedule(Strict):
     stop_patience: int | None = Field(None, ge=1, description="Stop after this many flat epochs.")
 
     def next_rate(self, validation_losses: Sequence[float]) -> float | None:
-        """The rate for the epoch that follows these, or None when training is over."""
+        """Return the rate for the epoch that follows these, or None when training is over."""
         rate, best, flat = self.learning_rate, math.inf, 0
         for loss in validation_losses:
             best, flat = (loss, 0) if loss < best else (best, flat + 1)

@@ -27,7 +27,7 @@ class SearchTrial:
 
 
 def sign(metric: str) -> int:
-    """The factor between a metric and its objective."""
+    """Return the factor between a metric and its objective."""
     return -1 if metric.endswith("loss") else 1
 
 

@@ -36,7 +36,7 @@ class Range(Strict):
         return list(self.choice or self.uniform or self.log_uniform or ())
 
     def position(self, value: Any) -> float:
-        """Where a value lies in the range, from 0 to 1."""
+        """Return where a value lies in the range, from 0 to 1."""
         if self.choice:
             return (self.choice.index(value) + 0.5) / len(self.choice)
         low, high = self.extremes
@@ -87,7 +87,7 @@ def check_search(recipe: Any) -> None:
 
 
 def with_settings(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
-    """A copy of the recipe with a new value at each of these paths."""
+    """Copy the recipe, with a new value at each of these paths."""
     tree = recipe.model_dump(mode="json")
     for path, value in settings.items():
         *sections, key = path.split(".")

@@ -64,7 +64,7 @@ class TorchLearner:
         return loss.detach()
 
     def _agreed(self, metrics: Metrics) -> Metrics:
-        """The mean over the workers, so that all of them follow the same schedule."""
+        """Average over the workers, so that all of them follow the same schedule."""
         values = torch.tensor(np.array(list(metrics.values()), float), device=self._worker.device)
         if self._worker.count > 1:
             torch.distributed.all_reduce(values)

@@ -14,7 +14,7 @@ from radioray.storage import stores
 def generate_parts(
     job: Job, name: str, settings: Any, n_parts: int, make: Callable[[int], Arrays]
 ) -> list[str]:
-    """The URLs of a data set's parts, of which the missing ones are made first.
+    """Make the missing parts of a data set, and return the URLs of them all.
 
     `make(index)` must depend on `settings` and the index alone. The folder is named from the settings, so
     recipes that ask for the same data can share it.

@@ -31,7 +31,7 @@ class HeraSettings(Strict):
 
 
 def hera_parts(job: Job, settings: HeraSettings, split: Split) -> list[str]:
-    """The URLs of a split's parts, made if they are missing. `read_hera` reads one."""
+    """Make the missing parts of a split, and return the URLs of them all. `read_hera` reads one."""
     card = settings.model_dump(exclude=set(get_args(Split)))
     return generate_parts(
         job, f"hera-{split}", card, getattr(settings, split), partial(_part, settings, split)
@@ -39,7 +39,7 @@ def hera_parts(job: Job, settings: HeraSettings, split: Split) -> list[str]:
 
 
 def read_hera(url: str, tier: hera.Tier = "benchmark") -> tuple[np.ndarray, np.ndarray]:
-    """Visibilities as complex64[baseline, time, channel], and their `kinds`, which are 0 where clean."""
+    """Read visibilities as complex64[baseline, time, channel], and their `kinds`, which are 0 where clean."""
     part = read_part(url, [tier, "kinds"])
     return part[tier].view(np.complex64), part["kinds"]
 

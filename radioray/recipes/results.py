@@ -10,7 +10,7 @@ from radioray.storage import stores
 
 
 def measure_once(folder: str, tasks: Mapping[str, Callable[[], Any]], gpus: float = 0) -> list[Any]:
-    """Each task's result, in order. Results are kept as JSON by name, and only the missing tasks are run."""
+    """Run the tasks that have no result yet, and return every result in order. They are kept as JSON."""
     urls = {f"{folder}/{re.sub(r'[^A-Za-z0-9.]+', '-', name)}.json": task for name, task in tasks.items()}
     present = {f"{folder}/{name}" for name in stores.list_names(folder)}
     list(map_items(_measure, [(url, task) for url, task in urls.items() if url not in present], gpus=gpus))

@@ -60,7 +60,7 @@ def write_progress(run_url: str, progress: Progress) -> None:
 
 
 def read_progress(run_url: str) -> Progress:
-    """A sweep that was killed could not say so, and is known by its silence."""
+    """Read the latest sweep's progress. One that was killed could not say so, and is known by its silence."""
     try:
         progress = Progress(**json.loads(stores.read_bytes(f"{run_url}/{PROGRESS_FILE}")))
     except FileNotFoundError:

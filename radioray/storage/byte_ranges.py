@@ -43,7 +43,7 @@ class LocalSource:
             view = view[count:]
 
     def ranges(self, ranges: Sequence[Range]) -> Iterator[np.ndarray]:
-        """Each range's bytes in turn, valid until the next is asked for."""
+        """Yield each range's bytes, valid until the next is asked for."""
         buffer = np.empty(max((stop - start for start, stop in ranges), default=0), np.uint8)
         for start, stop in ranges:
             self.read_into(start, buffer[: stop - start])
@@ -76,7 +76,7 @@ class RemoteSource:
             target[at : at + len(content)] = content
 
     def ranges(self, ranges: Sequence[Range]) -> Iterator[np.ndarray]:
-        """Each range's bytes in turn, fetched by few requests at once. Best given in the file's order."""
+        """Yield each range's bytes, fetched by few requests at once. Best given in the file's order."""
         for requests in _rounds(_requests(ranges)):
             starts, stops = [request[0][0] for request in requests], [request[-1][1] for request in requests]
             replies = self._store.cat_ranges([self._path] * len(requests), starts, stops, on_error="return")
@@ -91,7 +91,7 @@ class RemoteSource:
                 yield from (content[start - first : stop - first] for start, stop in request)
 
     def close(self) -> None:
-        """fsspec keeps the connection for the next file."""
+        """Do nothing: fsspec keeps the connection for the next file."""
 
     def _why_missing(self) -> FileNotFoundError:
         bucket = self._path.partition("/")[0]
@@ -116,14 +116,14 @@ def open_source(url: str) -> Source:
 
 
 def read_range(source: Source, start: int, stop: int) -> bytes:
-    """The part of the range that lies inside the file."""
+    """Read the part of the range that lies inside the file."""
     content = bytearray(max(min(stop, source.size) - start, 0))
     source.read_into(start, memoryview(content))
     return bytes(content)
 
 
 def read_runs(source: Source, starts: np.ndarray, run_bytes: int) -> np.ndarray:
-    """uint8 [run, byte]: `run_bytes` from each of the ascending `starts`."""
+    """Read `run_bytes` from each of the ascending `starts`, as uint8 [run, byte]."""
     runs = np.empty((len(starts), run_bytes), np.uint8)
     if starts[-1] - starts[0] == runs.size - run_bytes:
         source.read_into(int(starts[0]), runs)
@@ -142,7 +142,7 @@ def _missing(path: str) -> FileNotFoundError:
 
 
 def _requests(ranges: Sequence[Range]) -> list[list[Range]]:
-    """Groups of ranges that are worth fetching as one."""
+    """Group the ranges that are worth fetching as one."""
     spare_bytes = max(WASTED_SHARE * sum(stop - start for start, stop in ranges), 1 << 16)
     requests: list[list[Range]] = []
     for start, stop in ranges:

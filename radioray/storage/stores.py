@@ -29,7 +29,7 @@ _S3_LOGIN_KEYS = {"anon", "key", "profile", "session", "client_kwargs"}
 
 
 def locate(url: str) -> tuple[AbstractFileSystem, str]:
-    """The store behind a URL and the path in it. Cached listings are dropped: other machines write too."""
+    """Return the store behind a URL and the path in it. Cached listings are dropped: others write too."""
     store, path = fsspec.url_to_fs(url, **store_options(url))
     store.invalidate_cache()
     return store, path
@@ -56,12 +56,12 @@ def is_local(url: str) -> bool:
 
 
 def absolute(url: str) -> str:
-    """A name that means the same in any working directory, and so on any worker."""
+    """Return a name that means the same in any working directory, and so on any worker."""
     return (locate(url)[1] or "/") if is_local(url) else url.rstrip("/")
 
 
 def exists(url: str) -> bool:
-    """Unlike fsspec's `exists`, this does not take a store's failure for an absent file."""
+    """Tell whether a file is there. Unlike fsspec, this does not take a store's failure for absence."""
     store, path = locate(url)
     try:
         store.info(path)
@@ -71,7 +71,7 @@ def exists(url: str) -> bool:
 
 
 def list_names(folder: str) -> list[str]:
-    """The sorted names in a folder; none if it is absent."""
+    """List the names in a folder, sorted; none if it is absent."""
     store, path = locate(folder)
     try:
         return sorted(filter(None, (name.rpartition("/")[2] for name in store.ls(path, detail=False))))

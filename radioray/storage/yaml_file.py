@@ -58,7 +58,7 @@ def _content(url: str) -> bytes:
 
 
 def validated(model: type[Model], mapping: Any, where: str) -> Model:
-    """`where` names the file or the call that the mapping came from."""
+    """Check a mapping against a model. `where` names the file or the call that it came from."""
     try:
         return model.model_validate(mapping)
     except ValidationError as error:

@@ -22,7 +22,7 @@ class Inspection:
 
     @property
     def drift_step_hz_s(self) -> float:
-        """The smallest drift that moves a tone by one channel over the observation."""
+        """Return the smallest drift that moves a tone by one channel over the observation."""
         geometry = self.layout.geometry
         return abs(geometry.unit_drift_hz_s) / max(geometry.n_samples - 1, 1)
 

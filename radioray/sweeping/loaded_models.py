@@ -58,7 +58,7 @@ class LoadedModels:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Workers are the parallelism. One thread each also makes every sum come out the same on any machine."""
+    """Hold every library to one thread. Workers are the parallelism, and sums then agree on any machine."""
     torch_threads = _swap_torch_threads(1)
     try:
         with overrides.environment(**ONE_THREAD), threadpool_limits(1):
@@ -68,7 +68,7 @@ def one_thread() -> Iterator[None]:
 
 
 def _swap_torch_threads(count: int) -> int | None:
-    """Returns the earlier count. Importing torch takes seconds, so that is left to the models that use it."""
+    """Set torch's threads, if a model has imported it, and return the earlier count."""
     if (torch := sys.modules.get("torch")) is None:
         return None
     earlier = torch.get_num_threads()

@@ -21,7 +21,7 @@ class SweepSettings(SearchSettings):
     def chosen(
         cls, config: str | os.PathLike[str] | None, options: dict[str, Any], where: str = "sweep"
     ) -> Self:
-        """Options that are not None win over the file's, and those over the defaults."""
+        """Combine settings: options that are not None win over the file's, and those over the defaults."""
         from_file = read_mapping(config) if config else {}
         if config:
             validated(cls, from_file, os.fspath(config))

@@ -49,7 +49,7 @@ class FrameSet:
     noise_means: np.ndarray
 
     def make(self, indices: np.ndarray) -> dict[str, np.ndarray]:
-        """`frame` [n, time, channel], and `labels`: the start and end channel of each signal in turn."""
+        """Make `frame` [n, time, channel], and `labels`: the start and end channel of each signal in turn."""
         frames = np.empty((len(indices), N_SAMPLES, N_CHANNELS), np.float32)
         lines = [self._paint(frame, int(index)) for frame, index in zip(frames, indices, strict=True)]
         return {
@@ -63,7 +63,7 @@ class FrameSet:
         }
 
     def generators(self, index: int) -> list[np.random.Generator]:
-        """One for a frame's noise and one for its signals."""
+        """Seed one generator for a frame's noise and one for its signals."""
         return np.random.default_rng([self.seed, self.signals, self.split == "test", index]).spawn(2)
 
     def _paint(self, frame: np.ndarray, index: int) -> list[Line]:
@@ -77,7 +77,7 @@ class FrameSet:
 
 
 def level_db(index: np.ndarray | int) -> np.ndarray:
-    """The S/N of a frame's drifting signal. The levels take turns, so every set is balanced."""
+    """Return the S/N of a frame's drifting signal. The levels take turns, so every set is balanced."""
     return LEVELS_DB[np.asarray(index) % len(LEVELS_DB)]
 
 
@@ -86,20 +86,20 @@ def frame_spectrogram(frame: np.ndarray) -> Spectrogram:
 
 
 def gbt_noise_means() -> np.ndarray:
-    """The paper's own: the means of 126,419 frames of Sgr B2, which setigen ships."""
+    """Load the paper's own noise means: those of 126,419 frames of Sgr B2, which setigen ships."""
     with (files("setigen") / "assets" / "sample_noise_params.npy").open("rb") as table:
         return np.load(table)[:, 0].copy()
 
 
 def frame_means(pixels: np.ndarray) -> np.ndarray:
-    """The mean of each 1024-channel frame of [time, channel] pixels; a narrower band is one frame."""
+    """Average each 1024-channel frame of [time, channel] pixels; a narrower band is one frame."""
     n_frames = max(pixels.shape[1] // N_CHANNELS, 1)
     spectrum = pixels[:, : n_frames * N_CHANNELS].mean(axis=0, dtype=np.float64)
     return spectrum.reshape(n_frames, -1).mean(axis=1)
 
 
 def without_outliers(means: np.ndarray) -> np.ndarray:
-    """The paper's clipping at 5σ, which takes out the frames that hold a DC spike or bright interference."""
+    """Clip at 5σ as the paper does, to drop the frames that hold a DC spike or bright interference."""
     means = means[np.isfinite(means) & (means > 0)]
     while means.size and not (kept := np.abs(means - np.median(means)) <= 5 * means.std()).all():
         means = means[kept]
@@ -107,7 +107,7 @@ def without_outliers(means: np.ndarray) -> np.ndarray:
 
 
 def _chi_squared(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    """−2 ln of a product of k/2 uniform numbers is exactly χ² with k degrees of freedom."""
+    """Draw χ² with k degrees of freedom, which is exactly −2 ln of a product of k/2 uniform numbers."""
     bits = rng.bit_generator.random_raw(np.prod(shape) * DEGREES_OF_FREEDOM // 4).view(np.int32)
     uniform = (np.abs(bits.astype(np.float32)) + 0.5) * np.float32(2**-31)
     return -2 * np.log(uniform.reshape(-1, *shape).prod(axis=0))

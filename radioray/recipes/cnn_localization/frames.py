@@ -48,7 +48,7 @@ class Feed:
         return self._batches(_in_regime(np.arange(self.data.validation_frames), regime), batch_size, worker)
 
     def _batches(self, indices: np.ndarray, batch_size: int, worker: Worker) -> Iterator[Batch]:
-        """A worker's share is one stretch of the indices, so that it reads few parts besides its own."""
+        """Yield a worker's batches: one stretch of the indices, so that it reads few parts but its own."""
         share = np.array_split(np.resize(indices, max(len(indices), worker.count)), worker.count)[worker.rank]
         read = lru_cache(maxsize=2)(read_part)
         for batch in np.array_split(share, max(len(indices) // max(batch_size, worker.count), 1)):
@@ -91,7 +91,7 @@ def _in_regime(indices: np.ndarray, regime: Regime) -> np.ndarray:
 
 
 def _shuffled_by_part(indices: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Parts in a random order, and each part's frames in a random order: a part is read once an epoch."""
+    """Shuffle the parts, and the frames within each, so that a part is read once an epoch."""
     _, part = np.unique(indices // PART_FRAMES, return_inverse=True)
     return indices[np.lexsort((rng.random(len(indices)), rng.permutation(part.max() + 1)[part]))]
 
@@ -110,7 +110,7 @@ def _noise_means(url: str | None) -> np.ndarray:
 
 
 def _observed_means(url: str) -> np.ndarray:
-    """Of the frames in the observation's first 32 samples."""
+    """Measure the mean of each frame in the observation's first 32 samples."""
     with open_observation(url) as observation:
         if "" not in observation.products:
             raise InputError(f"{url} holds visibilities, not a filterbank")

@@ -32,7 +32,7 @@ def radioray_hits(frame: Spectrogram, **settings: object) -> np.ndarray:
 
 
 def turboseti_hits(frame: Spectrogram) -> np.ndarray:
-    """It reads files only, and is given the descending channels that it is made for."""
+    """Run turboSETI on a frame, written as a file with the descending channels that it is made for."""
     from turbo_seti.find_doppler.find_doppler import FindDoppler
 
     top_mhz = frame.geometry.frequency_mhz(N_CHANNELS - 1)
@@ -53,7 +53,7 @@ def turboseti_hits(frame: Spectrogram) -> np.ndarray:
 
 
 def located(search: Search, frames: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Channels like `truth` [frame, signal, (start, end)], and NaN for a signal that got no hit.
+    """Locate signals, as channels like `truth` [frame, signal, (start, end)]; NaN where there is no hit.
 
     A frame's strongest hits count, as many as it has signals. The truth serves only to put them in order.
     """

@@ -38,7 +38,7 @@ def tune(recipe: Recipe, job: Job) -> str:
 
 
 def evaluate(recipe: Recipe, job: Job) -> str:
-    """The recipe's own model is in `job.out`, and those that it is compared with are in `models/` there."""
+    """Score the recipe's own model, in `job.out`, beside those in `models/` there, training any that lack."""
     if "turboseti" in recipe.evaluation.peers:
         require("turbo_seti")
     folders = {model: f"{job.out}/models/{model.name}" for model in recipe.evaluation.models}

@@ -42,7 +42,7 @@ LEGEND = (
 
 
 def compare(recipe: Recipe, job: Job, folders: dict[Model, str]) -> str:
-    """`folders` holds the trained models."""
+    """Score the trained models in `folders` and their peers, and write the table and the plots."""
     frames, table = [], []
     for signals in sorted({model.signals for model in folders}):
         urls = frame_parts(job, recipe.data, signals, "test")
@@ -60,7 +60,7 @@ def compare(recipe: Recipe, job: Job, folders: dict[Model, str]) -> str:
 
 
 def _methods(recipe: Recipe, folders: dict[Model, str], signals: int) -> dict[str, tuple[Locate, int, bool]]:
-    """Each method, the number of test frames that it is given, and whether it runs on a GPU."""
+    """List each method, the number of test frames that it is given, and whether it runs on a GPU."""
     n_frames, gpu = recipe.data.test_frames, has_gpus()
     methods: dict[str, tuple[Locate, int, bool]] = {
         model.name: (partial(_cnn_located, folder, gpu), n_frames, gpu)

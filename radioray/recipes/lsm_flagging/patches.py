@@ -21,7 +21,7 @@ Build = Callable[[Recipe, Worker], Learner]
 
 
 def patch_parts(job: Job, data: Data, split: Split) -> list[str]:
-    """A part for each simulation. `patch` numbers a row among all the patches of that simulation."""
+    """Make a part of patches for each simulation. `patch` numbers a row among all of that simulation's."""
     sources, share = hera_parts(job, data.hera, split), getattr(data, f"{split}_share")
     settings = {"from": sources[0].split("/")[-2], "tier": data.tier, "share": share}
     return generate_parts(

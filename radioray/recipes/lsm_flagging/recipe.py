@@ -41,7 +41,7 @@ class Recipe(Strict):
 
     @property
     def machines(self) -> list[MachineSettings]:
-        """Those that `evaluate` compares."""
+        """List the machines that `evaluate` compares."""
         if self.evaluation.machines is not None:
             return self.evaluation.machines
         pairs = itertools.product(get_args(Readout), get_args(Encoding))

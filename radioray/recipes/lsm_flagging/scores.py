@@ -44,7 +44,7 @@ CAVEAT = (
 
 
 def compare(recipe: Recipe, job: Job) -> str:
-    """`job.out` holds the recipe's trained model."""
+    """Score the trained model in `job.out`, its variants and its peers, and write the tables and picture."""
     require(*{"aoflagger"}.intersection(recipe.evaluation.peers))
     peers = {name: flag for peer in recipe.evaluation.peers for name, flag in PEERS[peer].items()}
     rows = _machine_rows(recipe, job) + _peer_rows(recipe, job, peers)
@@ -95,7 +95,7 @@ def _tally(machine: Machine, urls: list[str]) -> Tally:
 
 
 def _score_peer(name: str, flag: Flag, parts: list[tuple[str, str]], recipe: Recipe) -> Row:
-    """A peer sees whole spectrograms, of amplitudes only as the machines do."""
+    """Score a peer, which sees whole spectrograms, of amplitudes only as the machines do."""
     tallies = []
     for source, patches in parts:
         amplitudes = np.abs(read_hera(source, recipe.data.tier)[0])
@@ -121,7 +121,7 @@ def _row(method: str, settings: MachineSettings | None, tally: Tally, train_cpu_
 
 
 def _summary(rows: list[Row]) -> list[Row]:
-    """Mean ± deviation over the seeds."""
+    """Sum up each method as its mean ± deviation over the seeds."""
     keys = ("method", "readout", "encoding", "neurons", "exposure", "sparsity")
     groups: dict[tuple, list[Row]] = {}
     for row in rows:
@@ -139,7 +139,7 @@ def _mean_and_deviation(values: list[float]) -> str:
 
 
 def _picture(recipe: Recipe, job: Job, peers: dict[str, Flag]) -> bytes:
-    """The first two test spectrograms: an autocorrelation and a cross-correlation."""
+    """Draw the first two test spectrograms: an autocorrelation and a cross-correlation."""
     machine = Machine.from_stored(load_model(job.out))
     visibilities, kinds = read_hera(hera_parts(job, recipe.data.hera, "test")[0], recipe.data.tier)
     amplitudes = np.abs(visibilities[:2])

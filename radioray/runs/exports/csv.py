@@ -13,7 +13,7 @@ _FORMULA = r"(^|[;\t\r\n])([ \"]*[=+\-@＝＋－＠])"
 
 
 def write_csv(parts: Iterable[pa.Table], path: Path) -> None:
-    """Text that would be a formula gets a leading apostrophe. A list becomes JSON."""
+    """Write a table's parts as CSV. Text that would be a formula gets an apostrophe; a list becomes JSON."""
     with path.open("wb") as file:
         for index, part in enumerate(parts):
             cells = pa.table([_cells(column) for column in part.columns], part.column_names)

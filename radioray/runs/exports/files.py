@@ -80,7 +80,7 @@ def _current_tables(run: Run, skipped: list[str]) -> list[str]:
 
 
 def _dat_files(run: Run, skipped: list[str]) -> Writers:
-    """An input that was not searched gets no file, since an empty one would mean an empty sky."""
+    """Plan a file for each input that was searched. An empty file for another would mean an empty sky."""
     rows = _chosen(run, lambda row: bool(row["searched_fraction"]), "searched for signals", skipped)
 
     def write(row: Row, path: Path) -> None:
@@ -118,7 +118,7 @@ def _chosen(run: Run, is_wanted: Callable[[Row], bool], what: str, skipped: list
 
 
 def _named(rows: list[Row]) -> dict[str, Row]:
-    """By the file's stem. Files that share one keep their folders, and if need be their extensions."""
+    """Name each row by its file's stem. Files that share one keep their folders, or even their extensions."""
     paths = [
         posixpath.normpath("/" + row["observation"].replace("://", "/").partition("?")[0].lstrip("/"))
         for row in rows
@@ -157,7 +157,7 @@ def _take_folder(folder: OutputFolder, run: Run, format: str, names: list[str]) 
 
 
 def _place(url: str, write: Callable[[Path], None]) -> None:
-    """A file appears whole or not at all."""
+    """Write a file so that it appears whole or not at all."""
     store, path = stores.locate(url)
     beside = os.path.dirname(path) if stores.is_local(url) else None
     with writing(url):
