@@ -8,14 +8,29 @@ from functools import cached_property
 
 import numpy as np
 
-from radioray.candidates.evidence import Patch, channels_to_read
+from radioray.candidates.evidence import REACH_SIGMAS, Patch, channels_to_read
 from radioray.candidates.fragments import LightCurve, is_piece_of
 from radioray.candidates.grouping import Cadence
-from radioray.candidates.linking import first_lines, fitted_paths, link_hits, of_hits, with_explained_hits
+from radioray.candidates.linking import (
+    Tracks,
+    first_lines,
+    fitted_paths,
+    link_hits,
+    of_hits,
+    with_explained_hits,
+)
 from radioray.candidates.look_alikes import held_back
 from radioray.candidates.paths import PLAIN, PathModels, Paths
 from radioray.candidates.scan_hits import FWHM_PER_SIGMA, ScanHits
-from radioray.candidates.verdicts import IN_OFF, LEAST_ON_SNR, Judgement, Signal, are_settled, judge
+from radioray.candidates.verdicts import (
+    IN_OFF,
+    LEAST_ON_SNR,
+    WANDER_ERROR,
+    Judgement,
+    Signal,
+    are_settled,
+    judge,
+)
 from radioray.formats.reader import Observation
 from radioray.runs.pixels import open_swept
 from radioray.tiling import Window
@@ -34,11 +49,13 @@ PIECE_CHANNELS, PIECE_STRAYINGS = 64, 4.0
 class Band:
     """Tracks that are neighbours in frequency, with the hits around them: all that judging them takes.
 
-    The `hit_` arrays are [track, scan, ...], and NaN where a track has no hit.
+    `turn` says which of the cadence's targets is ON. The `hit_` arrays are [track, scan, ...], and NaN
+    where a track has no hit.
     """
 
     number: int
     cadence: Cadence
+    turn: int
     scans: list[ScanHits]
     models: PathModels
     model: np.ndarray
@@ -49,11 +66,16 @@ class Band:
 
     @property
     def is_on(self) -> np.ndarray:
-        return np.array(self.cadence.is_on)
+        return np.array(self.cadence.targets[self.turn])
 
     @cached_property
     def is_settled(self) -> np.ndarray:
-        return are_settled(self.hit_snrs, self.scans, self.is_on)
+        is_beside = self.touching[self.is_on].any(axis=0)
+        return are_settled(self.hit_snrs, self.scans, self.is_on, is_beside)
+
+    @cached_property
+    def touching(self) -> np.ndarray:
+        return self.cadence.touching()
 
     @property
     def n_patches(self) -> int:
@@ -73,28 +95,49 @@ class Band:
 def split_into_bands(
     number: int, cadence: Cadence, scans: Sequence[ScanHits], max_curvature: float | None
 ) -> Iterator[Band]:
-    """Link a cadence's hits, and yield its tracks in order of frequency."""
-    models = PathModels.of(scans, cadence.is_on.index(True), max_curvature)
-    tracks = link_hits(scans, np.array(cadence.is_on), models)
-    scans, (lines, at_s) = with_explained_hits(scans, tracks), first_lines(tracks, scans)
-    tracks = tracks[np.lexsort((at_s, lines[:, 0]))]
+    """Link a cadence's hits for each of its targets in turn, and yield the tracks in order of frequency."""
+    models = PathModels.of(scans, cadence, max_curvature)
     fastest_hz_s = max(np.abs(scan.measured[:, 1]).max(initial=0) for scan in scans)
     columns = list(zip(*((scan.measured, scan.snr, scan.width_hz) for scan in scans), strict=True))
-    edges = np.linspace(0, len(tracks), -(-len(tracks) // BAND_TRACKS) + 1).astype(int)
-    for first, stop in itertools.pairwise(edges):
-        part = tracks[first:stop]
-        paths = fitted_paths(part, scans, models)
-        near = [_hits_near(scan, index, paths, fastest_hz_s) for index, scan in enumerate(scans)]
-        yield Band(
-            number, cadence, near, models, part.model, paths, *(of_hits(part, each) for each in columns)
+    for turn, is_on in enumerate(np.array(cadence.targets)):
+        tracks = link_hits(scans, is_on, models)
+        explained = with_explained_hits(scans, tracks)
+        if cadence.are_beams:
+            tracks = tracks[_is_brightest_beam(of_hits(tracks, columns[1]), cadence, is_on)]
+        for part in _in_bands(tracks, scans):
+            paths, values = fitted_paths(part, scans, models), [of_hits(part, each) for each in columns]
+            if cadence.are_beams:  # Every beam sees the very curve that the ON beam's hit has.
+                paths.arcs[..., 2] = values[0][:, is_on, 2]
+            near = [_hits_near(scan, index, paths, fastest_hz_s) for index, scan in enumerate(explained)]
+            yield Band(number, cadence, turn, near, models, part.model, paths, *values)
+
+
+def _is_brightest_beam(hit_snrs: np.ndarray, cadence: Cadence, is_on: np.ndarray) -> np.ndarray:
+    """Mark the tracks that are brightest in the ON beam. The others are judged in another beam's turn."""
+    return is_on[
+        np.argmax(
+            np.where(np.isfinite(hit_snrs) & np.any(cadence.targets, axis=0), hit_snrs, -np.inf), axis=1
         )
+    ]
+
+
+def _in_bands(tracks: Tracks, scans: Sequence[ScanHits]) -> Iterator[Tracks]:
+    """Sort tracks by frequency, and cut them into even parts."""
+    lines, at_s = first_lines(tracks, scans)
+    order = np.lexsort((at_s, lines[:, 0]))
+    edges = np.linspace(0, len(tracks), -(-len(tracks) // BAND_TRACKS) + 1).astype(int)
+    return (tracks[order[first:stop]] for first, stop in itertools.pairwise(edges))
 
 
 def judge_tracks(band: Band) -> dict[int, Judgement]:
-    """Judge the band's tracks, by row. A track that is only a piece of another signal is left out."""
+    """Judge the band's tracks, by row.
+
+    A signal is one event, so a track is left out if it is a piece of another, or is interference that an
+    earlier target's turn has listed.
+    """
     nothing = np.full(len(band.scans), np.nan)
     judgements = {
-        row: Judgement(IN_OFF, band.paths.arcs[row], band.hit_snrs[row], nothing)
+        row: Judgement(IN_OFF, band.is_on, band.paths.arcs[row], band.hit_snrs[row], nothing)
         for row in np.flatnonzero(band.is_settled).tolist()
     }
     signals = {row: band.signal(row) for row in np.flatnonzero(~band.is_settled).tolist()}
@@ -105,19 +148,21 @@ def judge_tracks(band: Band) -> dict[int, Judgement]:
         ]
         for (row, signal), *found in zip(signals.items(), *readers, strict=True):
             patches = {index: patch for index, patch in enumerate(found) if patch}
-            judgements[row] = judge(signal, band.is_on, patches)
+            judgements[row] = judge(signal, band.is_on, patches, band.touching)
             pieces.update(_pieces_of(band, row, judgements[row], patches))
     in_order = [judgements[row] for row in range(len(judgements))]
-    final = held_back(in_order, band.hit_arcs, band.hit_widths_hz, band.scans, band.is_on)
-    return {row: judgement for row, judgement in enumerate(final) if row not in pieces}
+    final = held_back(in_order, band.hit_arcs, band.hit_widths_hz, band.scans)
+    earlier = np.array(band.cadence.targets)[: band.turn].any(axis=0) & (not band.cadence.are_beams)
+    is_listed = np.isfinite(band.hit_snrs[:, earlier]).any(axis=1) & [
+        each.verdict == IN_OFF for each in final
+    ]
+    return {row: each for row, each in enumerate(final) if row not in pieces and not is_listed[row]}
 
 
 def _hits_near(scan: ScanHits, index: int, paths: Paths, fastest_hz_s: float) -> ScanHits:
     """Select the hits of a scan that may reach into the pixels of any of the paths."""
-    middles_hz, spread_hz = (
-        paths.arcs[:, index, 0],
-        8 * np.sqrt(paths.covariance[:, index, 0, index, 0].clip(0)),
-    )
+    middles_hz, variances = paths.arcs[:, index, 0], paths.covariance[:, index, 0, index, 0]
+    spread_hz = REACH_SIGMAS * WANDER_ERROR * np.sqrt(variances.clip(0))
     reach_hz = spread_hz + NEIGHBOUR_CHANNELS * scan.channel_hz + fastest_hz_s * scan.duration_s
     ends = np.searchsorted(
         scan.measured[:, 0], [(middles_hz - reach_hz).min(), (middles_hz + reach_hz).max()]

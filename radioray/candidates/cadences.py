@@ -1,15 +1,17 @@
 """`radioray cadence`: groups a run's scans, follows every signal through them, and writes `events`."""
 
-import dataclasses
 import itertools
+import json
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
 from radioray.candidates.bands import Band, split_into_bands
+from radioray.candidates.beams import Beam
 from radioray.candidates.events import EVENTS, judge_band
 from radioray.candidates.grouping import Cadence, Scan, find_cadences, named_cadence
 from radioray.candidates.ranking import ranked
@@ -19,6 +21,7 @@ from radioray.cluster.placement import check_visible
 from radioray.cluster.session import WORTH_RAY_S, is_shared, is_worth_ray, ray_session
 from radioray.errors import InputError, UsageError
 from radioray.formats.reader import find_observations
+from radioray.formats.registry import format_named
 from radioray.runs.pixels import geometry_of
 from radioray.runs.run import Run
 from radioray.storage import stores
@@ -30,6 +33,8 @@ CADENCES = pa.schema(
         "status": pa.string(),
         "problem": pa.string(),
         "source_name": pa.string(),
+        "targets": pa.list_(pa.string()),
+        "are_beams": pa.bool_(),
         "start_mjd": pa.float64(),
         "low_mhz": pa.float64(),
         "high_mhz": pa.float64(),
@@ -40,7 +45,7 @@ CADENCES = pa.schema(
     }
 )
 # A core measures about this many patches of pixels a second.
-PATCHES_PER_S = 1000
+PATCHES_PER_S = 500
 RECURRENCE_COLUMNS = ["observation", "source_name", "frequency_mhz", "drift_hz_s"]
 
 Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -66,7 +71,7 @@ def cadence(
     """Write a run's `events` and `cadences`.
 
     `on` names the ON sources, and each of `groups` the files of one cadence, where time, source and band
-    don't tell. `max_curvature` is in Hz/s²; by default, twice what Earth's rotation can give.
+    don't tell. `max_curvature` is in Hz/s²; by default there is no limit.
     """
     run = run if isinstance(run, Run) else Run(run)
     if run.settings.detector == "none":
@@ -74,14 +79,14 @@ def cadence(
     if max_curvature is not None and not 0 <= max_curvature < math.inf:
         raise UsageError(f"max_curvature must be zero or more, but is {max_curvature}")
     observations = run.observations
-    cadences = _group(observations, [on] if isinstance(on, str) else on, groups)
+    cadences, unsearched = _group(observations, [on] if isinstance(on, str) else on, groups)
     results = list(_map_bands(run, _bands(run, cadences, max_curvature), address, cpus))
     failures = {number: result for number, result in results if isinstance(result, str)}
     parts = [result for number, result in results if number not in failures]
     events = ranked(
         pa.concat_tables([EVENTS.empty_table(), *parts]), cadences, run.parts("hits", RECURRENCE_COLUMNS)
     )
-    table = _cadence_table(cadences, failures, run.digest)
+    table = _cadence_table(cadences, failures, unsearched, run.digest)
     if failures and _has_whole_analysis(run):
         raise InputError(f"{next(iter(failures.values()))} (the events of the earlier analysis are kept)")
     with writing(run.url):
@@ -91,25 +96,31 @@ def cadence(
 
 
 def _has_whole_analysis(run: Run) -> bool:
-    """Once its scans are deleted, a cadence's events can't be made again."""
+    """Tell whether the run has current events, which can't be made again once their scans are deleted."""
     rows = run.table("cadences").to_pylist() if run.has_table("cadences") else []
     return not run.has_stale_events and {"done", "failed"} & {row["status"] for row in rows} == {"done"}
 
 
-def _group(observations: pa.Table, on: Sequence[str], groups: Sequence[Inputs]) -> list[Cadence]:
+def _group(
+    observations: pa.Table, on: Sequence[str], groups: Sequence[Inputs]
+) -> tuple[list[Cadence], list[str]]:
+    """Group a run's scans. Also list the inputs that could have been scans, but were not searched."""
     rows = {row["observation"]: row for row in observations.to_pylist()}
     scans = {
-        name: Scan(name, geometry_of(row))
-        for name, row in rows.items()
-        if row["status"] == "done" and row["searched_fraction"]
+        name: _scan(row) for name, row in rows.items() if row["status"] == "done" and row["searched_fraction"]
     }
     sources = sorted({scan.geometry.source_name for scan in scans.values()})
     for name in on:
         if name.casefold() not in map(str.casefold, sources):
             raise UsageError(f"no scan is of the source {name!r}; the run has {', '.join(sources[:20])}")
     if not groups:
-        return find_cadences(list(scans.values()), on)
-    cadences = []
+        spectra = [
+            name
+            for name, row in rows.items()
+            if not (row["format"] and format_named(row["format"]).holds_visibilities)
+        ]
+        return find_cadences(list(scans.values()), on), [name for name in spectra if name not in scans]
+    cadences, unsearched = [], []
     for group in groups:
         names = [stores.public_name(name) for name in find_observations(group)]
         if unknown := [name for name in names if name not in rows]:
@@ -117,9 +128,16 @@ def _group(observations: pa.Table, on: Sequence[str], groups: Sequence[Inputs]) 
         if not (members := [scans[name] for name in names if name in scans]):
             raise UsageError(f"{names[0]} was not searched, and nor was any other file of its group")
         cadences.append(named_cadence(members, on))
-        if lost := [name for name in names if name not in scans]:
-            cadences[-1] = dataclasses.replace(cadences[-1], problem=f"{lost[0]} was not searched")
-    return cadences
+        unsearched += [name for name in names if name not in scans]
+    return cadences, unsearched
+
+
+def _scan(row: dict[str, Any]) -> Scan:
+    """Describe a row of `observations` as a scan."""
+    header = json.loads(row["header"])
+    number = header.get("ibeam")
+    beam = Beam(number if isinstance(number, int) else None, format_named(row["format"]).position_deg(header))
+    return Scan(row["observation"], geometry_of(row), beam)
 
 
 def _bands(run: Run, cadences: list[Cadence], max_curvature: float | None) -> Iterator[Band]:
@@ -152,7 +170,7 @@ def _map_bands(
 
 
 def _judged(band: Band) -> tuple[int, pa.Table | str]:
-    """The band's cadence, and its events or why a scan could not be read."""
+    """Return the band's cadence, and its events or why a scan could not be read."""
     try:
         return band.number, stores.with_retries(lambda: judge_band(band), band.cadence.first_on.observation)
     except stores.StoreError:
@@ -161,13 +179,18 @@ def _judged(band: Band) -> tuple[int, pa.Table | str]:
         return band.number, str(error)
 
 
-def _cadence_table(cadences: list[Cadence], failures: dict[int, str], digest: str) -> pa.Table:
-    rows = [
+def _cadence_table(
+    cadences: list[Cadence], failures: dict[int, str], unsearched: list[str], digest: str
+) -> pa.Table:
+    """Return a row for each cadence, and one for all of the inputs that were not searched."""
+    rows: list[dict[str, Any]] = [
         {
             "cadence": number,
             "status": "failed" if number in failures else "incomplete" if group.problem else "done",
             "problem": failures.get(number, group.problem),
             "source_name": group.first_on.geometry.source_name,
+            "targets": [group.scans[is_on.index(True)].geometry.source_name for is_on in group.targets],
+            "are_beams": group.are_beams,
             "start_mjd": group.first_on.geometry.start_mjd,
             "low_mhz": group.first_on.band_mhz[0],
             "high_mhz": group.first_on.band_mhz[1],
@@ -178,4 +201,7 @@ def _cadence_table(cadences: list[Cadence], failures: dict[int, str], digest: st
         }
         for number, group in enumerate(cadences)
     ]
+    if unsearched:
+        row = {"status": "incomplete", "problem": "not searched by the sweep", "scan_observation": unsearched}
+        rows.append(row | {"cadence": len(rows), "run_digest": digest})
     return pa.Table.from_pylist(rows, schema=CADENCES)

@@ -1,16 +1,19 @@
 """The `events` table: a row for each signal, with its verdict and the evidence of each scan."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
 from radioray.candidates.bands import Band, judge_tracks
-from radioray.candidates.verdicts import together
+from radioray.candidates.verdicts import Judgement, together
 
 EVENTS = pa.schema(
     {
         "rank": pa.int64(),
         "verdict": pa.string(),
         "source_name": pa.string(),
+        "beam": pa.int64(),
         "frequency_mhz": pa.float64(),
         "drift_hz_s": pa.float64(),
         "curvature_hz_s2": pa.float64(),
@@ -45,41 +48,50 @@ def with_all_columns(events: pa.Table) -> pa.Table:
 
 def judge_band(band: Band) -> pa.Table:
     """Return a band's `EVENTS`, not yet ranked."""
-    judged = judge_tracks(band)
-    rows, judgements, is_on = list(judged), list(judged.values()), band.is_on
+    if not (judged := judge_tracks(band)):
+        return EVENTS.empty_table()
+    rows, judgements, first_on = list(judged), list(judged.values()), band.scans[band.is_on.argmax()].scan
+    shared = {
+        "rank": 0,
+        "source_name": first_on.geometry.source_name,
+        "beam": first_on.beam.number,
+        "other_sources": None,
+        "cadence": band.number,
+        "start_mjd": first_on.geometry.start_mjd,
+    }
+    columns = {name: [value] * len(rows) for name, value in shared.items()}
+    return pa.table(
+        columns | _evidence_columns(band, rows, judgements) | _path_columns(band, rows, judgements),
+        schema=EVENTS,
+    )
+
+
+def _evidence_columns(band: Band, rows: list[int], judgements: list[Judgement]) -> dict[str, Any]:
+    """Give the verdicts, and what each scan showed and could have shown."""
     snrs, expected = np.array([j.snrs for j in judgements]), np.array([j.expected_snrs for j in judgements])
-    off_snr, off_expected = np.array(
-        [together(j.snrs[~is_on], j.expected_snrs[~is_on]) for j in judgements]
-    ).T
-    is_settled, geometry = band.is_settled[rows], band.cadence.first_on.geometry
-    columns = {
-        "rank": np.zeros(len(rows), int),
+    is_on, is_measured = np.array([j.is_on for j in judgements]), np.isfinite(snrs)
+    offs = np.array([together(j.snrs[~j.is_on], j.expected_snrs[~j.is_on]) for j in judgements])
+    return {
         "verdict": [j.verdict for j in judgements],
-        "source_name": [geometry.source_name] * len(rows),
-        "path": [band.models.names[model] for model in band.model[rows]],
-        "width_hz": band.width_hz[rows],
-        "on_snr": _evenly_together(snrs[:, is_on]),
-        "off_snr": np.where(np.isnan(off_snr), _evenly_together(snrs[:, ~is_on]), off_snr),
-        "off_expected_snr": pa.array(off_expected, mask=is_settled),
+        "on_snr": _evenly_together(snrs[:, band.is_on]),
+        "off_snr": np.where(
+            np.isnan(offs[:, 0]), _evenly_together(np.where(is_on, np.nan, snrs)), offs[:, 0]
+        ),
+        "off_expected_snr": pa.array(offs[:, 1], mask=band.is_settled[rows]),
         "off_chance": [j.off_chance for j in judgements],
         "in_sidelobe": [j.in_sidelobe for j in judgements],
-        "n_on": np.isfinite(snrs[:, is_on]).sum(axis=1),
-        "n_off": np.isfinite(snrs[:, ~is_on]).sum(axis=1),
-        "other_sources": pa.nulls(len(rows), pa.int64()),
-        "cadence": np.full(len(rows), band.number),
-        "start_mjd": np.full(len(rows), geometry.start_mjd),
-        "scan_is_on": [is_on.tolist()] * len(rows),
+        "n_on": (is_measured & band.is_on).sum(axis=1),
+        "n_off": (is_measured & ~is_on).sum(axis=1),
+        "scan_is_on": is_on.tolist(),
         "scan_has_hit": np.isfinite(band.hit_snrs[rows]).tolist(),
         "scan_snr": snrs.tolist(),
         "scan_expected_snr": np.ma.masked_invalid(expected).tolist(),
     }
-    return pa.table(
-        columns | _path_columns(band, rows, np.array([j.arcs for j in judgements])), schema=EVENTS
-    )
 
 
-def _path_columns(band: Band, rows: list[int], fitted: np.ndarray) -> dict[str, object]:
-    """Describe the paths as `hits` does: in each scan, by its hit if it has one, else by the `fitted` arc."""
+def _path_columns(band: Band, rows: list[int], judgements: list[Judgement]) -> dict[str, Any]:
+    """Describe the paths as `hits` does: in each scan, by its hit if it has one, else by the fitted arc."""
+    fitted = np.array([judgement.arcs for judgement in judgements])
     arcs = np.where(np.isfinite(band.hit_arcs[rows]), band.hit_arcs[rows], fitted)
     start_mhz = np.sum(arcs * [scan.basis[0] for scan in band.scans], axis=2) / 1e6
     drift, ons = arcs[..., 1], np.flatnonzero(band.is_on)
@@ -92,6 +104,8 @@ def _path_columns(band: Band, rows: list[int], fitted: np.ndarray) -> dict[str, 
         "frequency_mhz": start_mhz[:, ons[0]],
         "drift_hz_s": drift[:, ons[0]],
         "curvature_hz_s2": curvature,
+        "path": [band.models.names[model] for model in band.model[rows]],
+        "width_hz": band.width_hz[rows],
         "is_steady": shift_hz.max(axis=1) < first.channel_hz,
         "scan_frequency_mhz": start_mhz.tolist(),
         "scan_drift_hz_s": drift.tolist(),

@@ -26,7 +26,6 @@ def held_back(
     hit_arcs: np.ndarray,
     hit_widths_hz: np.ndarray,
     scans: Sequence[ScanHits],
-    is_on: np.ndarray,
 ) -> list[Judgement]:
     """Make `unverified` each candidate that the OFF scans would miss if it faded as its look-alikes do.
 
@@ -38,6 +37,7 @@ def held_back(
     for row, own in enumerate(judgements):
         if own.verdict != CANDIDATE:
             continue
+        is_on = own.is_on
         best = int(np.argmax(np.where(is_on & np.isfinite(hit_widths_hz[row]), own.snrs, -np.inf)))
         alike = _alike(hit_arcs[:, best, 1], hit_widths_hz[:, best], row, scans[best])
         brightest = alike[np.argsort(-snrs[alike, best])[:BRIGHTEST_LINES]]

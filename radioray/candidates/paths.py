@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from radioray.candidates.grouping import Cadence
 from radioray.candidates.scan_hits import ScanHits
 
 # The model of a parabola that Earth's rotation could give. It is the first of the models.
@@ -62,9 +63,11 @@ class PathModels:
     ripple_hz: np.ndarray
 
     @classmethod
-    def of(cls, scans: Sequence[ScanHits], first_on: int, max_curvature: float | None) -> "PathModels":
-        """Build the models. With a `max_curvature`, those that curve more are left out."""
-        motions = _motions(scans[first_on], max_curvature)
+    def of(cls, scans: Sequence[ScanHits], cadence: Cadence, max_curvature: float | None) -> "PathModels":
+        """Build the models. Beams have no gaps to bridge, and need only the plain one."""
+        motions = _motions(scans[cadence.is_on.index(True)], max_curvature)[
+            : 1 if cadence.are_beams else None
+        ]
         parts = zip(*(_covariances(motion, scans) for motion in motions), strict=True)
         return cls(tuple(motion.name for motion in motions), *map(np.array, parts))
 
@@ -107,7 +110,7 @@ class Paths:
 
 
 def _motions(scan: ScanHits, max_curvature: float | None) -> list[Motion]:
-    """List the models, the plain one first. Their steps are small enough for any path to fit one."""
+    """List the models, the plain one first, without those that curve by more than `max_curvature`."""
     usual = PLAIN_CURVATURE_HZ_S2 * max(scan.scan.band_mhz[1] * 1e6 / CURVATURE_AT_HZ, 1)
     largest = np.inf if max_curvature is None else max_curvature
     plain = CURVATURE_SIGMA * min(usual, largest)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtrc
 
+from radioray.candidates.beams import MOST_TOUCHING, sharing
 from radioray.candidates.evidence import Finding, Patch, Strip, line_of, search
 from radioray.candidates.line_filter import TIGHT_WINDOW, Line
 from radioray.candidates.paths import Paths
@@ -74,12 +75,14 @@ class Signal:
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
-    """A verdict and its evidence. `arcs`, `snrs` and `expected_snrs` have a row for each scan.
+    """A verdict and its evidence. The arrays have a row for each scan, and NaN for what was not measured.
 
-    `expected_snrs` are what the signal would reach at its mean ON power. NaN is what was not measured.
+    `is_on` includes the beams that share the signal. `expected_snrs` are what it would reach at its mean
+    ON power.
     """
 
     verdict: str
+    is_on: np.ndarray
     arcs: np.ndarray
     snrs: np.ndarray
     expected_snrs: np.ndarray
@@ -87,41 +90,41 @@ class Judgement:
     in_sidelobe: bool = False
 
 
-def are_settled(hit_snrs: np.ndarray, scans: Sequence[ScanHits], is_on: np.ndarray) -> np.ndarray:
-    """Mark the rows of `hit_snrs[track, scan]` with an OFF hit that is too bright for a sidelobe."""
+def are_settled(
+    hit_snrs: np.ndarray, scans: Sequence[ScanHits], is_on: np.ndarray, is_beside: np.ndarray
+) -> np.ndarray:
+    """Mark the rows of `hit_snrs[track, scan]` with OFF hits that no source in the sky could give.
+
+    They are too bright for a sidelobe, and are not just in a few of the beams `is_beside` the ON one.
+    """
     rates = hit_snrs / np.sqrt([scan.duration_s for scan in scans])
-    return (rates[:, ~is_on] > NO_SIDELOBE_SNR * np.nanmin(rates[:, is_on], axis=1, keepdims=True)).any(
-        axis=1
-    )
+    is_bright = ~is_on & (rates > NO_SIDELOBE_SNR * np.nanmin(rates[:, is_on], axis=1, keepdims=True))
+    return is_bright[:, ~is_beside].any(axis=1) | (is_bright.sum(axis=1) >= MOST_TOUCHING)
 
 
-def judge(signal: Signal, is_on: np.ndarray, patches: Mapping[int, Patch]) -> Judgement:
+def judge(signal: Signal, is_on: np.ndarray, patches: Mapping[int, Patch], touching: np.ndarray) -> Judgement:
     """Measure a signal in each scan where it has no hit, and give its verdict.
 
-    `patches` has the pixels around it, for each scan in whose band it lies.
+    `patches` has the pixels around it, for each scan in whose band it lies. `touching[scan, scan]` marks
+    the beams that may share it.
     """
-    found = _Measurements(signal, patches)
-    without_hit = [index for index in patches if np.isnan(signal.hit_snrs[index])]
-    shows_in_on = found.measure_ons([index for index in without_hit if is_on[index]])
-    is_seen = is_on & (np.isfinite(signal.hit_snrs) | shows_in_on)
-    offs = [index for index in without_hit if not is_on[index]]
-    off_chance = found.measure_offs(offs, is_thorough=is_seen[is_on].all())
-    if np.isfinite(signal.hit_snrs[~is_on]).any():
-        off_chance = 0.0
-    snrs, per_power = found.snrs, found.depths / found.sigmas
-    with np.errstate(invalid="ignore"):
-        powers = snrs[is_seen] / per_power[is_seen]
-    powers = powers[np.isfinite(powers)] if np.isfinite(powers).any() else np.array([np.nan])
-    expected = powers.mean() * per_power
-    in_off = off_chance < OFF_CHANCE
-    in_sidelobe = in_off and _is_sidelobe(snrs[~is_on], powers.min() * per_power[~is_on])
-    if in_off and not in_sidelobe:
+    found, has_hit = _Measurements(signal, patches), np.isfinite(signal.hit_snrs)
+    is_seen = is_on & (has_hit | found.measure_ons(is_on & ~has_hit))
+    is_everywhere = is_seen[is_on].all()
+    off_chance = found.measure_offs(~is_on & ~has_hit, is_thorough=is_everywhere)
+    is_off = ~sharing(found.snrs >= LEAST_ON_SNR, found.snrs, is_on, touching)
+    if (is_off != ~is_on).any():
+        off_chance = found.measure_offs(is_off & ~has_hit, is_thorough=True)
+    off_chance = 0.0 if has_hit[is_off].any() else off_chance
+    snrs, (expected, least) = found.snrs, found.expected_snrs(is_seen)
+    in_sidelobe = off_chance < OFF_CHANCE and _is_sidelobe(snrs[is_off], least[is_off])
+    if off_chance < OFF_CHANCE and not in_sidelobe:
         verdict = IN_OFF
-    elif not is_seen[is_on].all():
+    elif not is_everywhere:
         verdict = _why_unseen(expected[is_on & ~is_seen], found.is_in_band[is_on & ~is_seen])
     else:
-        verdict = CANDIDATE if rules_out(snrs[~is_on], expected[~is_on]) else UNVERIFIED
-    return Judgement(verdict, signal.path.arcs[0], snrs, expected, off_chance, in_sidelobe)
+        verdict = CANDIDATE if rules_out(snrs[is_off], expected[is_off]) else UNVERIFIED
+    return Judgement(verdict, ~is_off, signal.path.arcs[0], snrs, expected, off_chance, in_sidelobe)
 
 
 def together(snrs: np.ndarray, expected: np.ndarray) -> tuple[float, float]:
@@ -179,10 +182,10 @@ class _Measurements:
                 template = line.template(line.reach(TIGHT_WINDOW))
                 self.depths[index] = np.sqrt(template @ template * len(patch.field.values))
 
-    def measure_ons(self, indices: list[int]) -> np.ndarray:
+    def measure_ons(self, scans: np.ndarray) -> np.ndarray:
         """Search ON scans together. Mark the scans that show the signal, and narrow its path by them."""
         is_seen = np.zeros(len(self.snrs), bool)
-        strips = self._strips(indices)
+        strips = self._strips(np.flatnonzero(scans).tolist())
         if not strips:
             return is_seen
         found = self._search(strips)
@@ -196,12 +199,12 @@ class _Measurements:
                 self.signal.path.measure(np.array([0]), index, arc[None], variances[None])
         return is_seen
 
-    def measure_offs(self, indices: list[int], is_thorough: bool) -> float:
+    def measure_offs(self, scans: np.ndarray, is_thorough: bool) -> float:
         """Search OFF scans together, and return the chance that noise gives as much as they show.
 
         A signal that may yet be a candidate gets the `is_thorough` searches too.
         """
-        strips = self._strips(indices)
+        strips = self._strips(np.flatnonzero(scans).tolist())
         for index, strip in strips.items():
             self._record(index, strip, 0.0)
         strips = {index: strip for index, strip in strips.items() if np.isfinite(self.snrs[index])}
@@ -230,10 +233,17 @@ class _Measurements:
             sharp = self._search(self._strips(list(strips), is_smeared=False))
             yield sharp.chance / UNSMEARED_SHARE, sharp.snrs
 
+    def expected_snrs(self, is_seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the signal's S/N in each scan at the mean and at the least of its powers where `is_seen`."""
+        per_power = self.depths / self.sigmas
+        known = is_seen & (per_power > 0)
+        powers = self.snrs[known] / per_power[known] if known.any() else np.array([np.nan])
+        return powers.mean() * per_power, powers.min() * per_power
+
     def _strips(self, indices: list[int], is_smeared: bool = True) -> dict[int, Strip]:
-        """Filter the pixels of some scans around the signal's path."""
+        """Filter the pixels of some scans around the signal's path, where it is in their band."""
         signal, strips = self.signal, {}
-        for index in indices:
+        for index in (each for each in indices if each in self.patches):
             patch = self.patches[index]
             line = signal.line(patch.scan, index)
             covariance = signal.loose_covariance(patch.scan, index)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from radioray.cli.summaries import MOST_LINES, many, print_error, print_table, printable
 from radioray.storage.stores import redact
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from radioray.candidates.injections import InjectionRun
     from radioray.runs.exports.files import Export
 
+MOST_NAMED_SCANS = 6
 CANDIDATE_COLUMNS = {
     "rank": "d",
     "frequency_mhz": ".6f",
@@ -22,6 +23,8 @@ CANDIDATE_COLUMNS = {
     "on_snr": ".1f",
     "off_snr": ".1f",
     "off_expected_snr": ".1f",
+    "n_on": "d",
+    "n_off": "d",
     "other_sources": "d",
     "source_name": "",
 }
@@ -35,10 +38,10 @@ def print_cadence(result: CadenceResult) -> None:
     n_done = len(cadences) - len(unfinished)
     followed = f"Followed {many(len(result.events), 'signal')} through {many(n_done, 'cadence')}"
     print(f"{followed}: {counts}." if counts else f"{followed}.")
+    if not n_done:
+        print("No scans could be compared, so the lack of candidates says nothing about the sky.")
     for row in unfinished[:MOST_LINES]:
-        where = f"{row['source_name']} at MJD {row['start_mjd']:.5f}, {row['low_mhz']:.3f} MHz"
-        line = f"{row['status']} cadence of {where}: {row['problem']}"
-        print_error(line) if row["status"] == "failed" else print(printable(line))
+        _print_unfinished(row)
     if len(unfinished) > MOST_LINES:
         print(f"and {len(unfinished) - MOST_LINES:,} more, in the cadences table")
     _print_events("The best candidates:", result.events.slice(0, verdicts["candidate"]))
@@ -46,6 +49,18 @@ def print_cadence(result: CadenceResult) -> None:
         "The best unverified signals, which are in every ON scan but too faint for the OFF scans to show:",
         result.events.slice(verdicts["candidate"], verdicts["unverified"]),
     )
+
+
+def _print_unfinished(row: dict[str, Any]) -> None:
+    """Say which files gave no events, and why."""
+    names = row["scan_observation"]
+    files = ", ".join(names[:MOST_NAMED_SCANS]) + f" and {len(names) - MOST_NAMED_SCANS:,} more" * (
+        len(names) > MOST_NAMED_SCANS
+    )
+    if row["status"] == "failed":
+        print_error(f"failed cadence of {row['source_name']} at MJD {row['start_mjd']:.5f}: {row['problem']}")
+    else:
+        print(printable(f"Nothing could be made of {files}: {row['problem']}."))
 
 
 def _print_events(title: str, events: pa.Table) -> None:

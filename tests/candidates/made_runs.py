@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from radioray.candidates.cadences import cadence
 from radioray.formats.writer import write_filterbank
 from radioray.sweeping.driver import sweep
 from radioray.synthesis.cadences import IS_ON, PlantedSignal, plant
@@ -14,16 +15,16 @@ GEOMETRY = gbt_geometry(8192)
 
 
 def signal(channel, drift_hz_s, snrs, offset_hz=0.0, **shape):
-    """`snrs` has a value for each scan, or one for the ON scans and one for the OFF scans."""
+    """Describe a signal. `snrs` has a value for each scan, or one for the ON scans and one for the OFF."""
     tone = Tone(GEOMETRY.frequency_mhz(channel) + offset_hz / 1e6, drift_hz_s, **shape)
     return PlantedSignal("", tone, tuple(np.where(IS_ON, *snrs) if len(snrs) == 2 else snrs))
 
 
-def write_cadence(folder, signals, sources="ABACAD", day=0, rising=False):
-    """The files' names are in another order than their times."""
+def write_cadence(folder, signals, sources="ABACAD", day=0, rising=False, **options):
+    """Write scans, whose names are in another order than their times. `options` are those of `plant`."""
     geometry = dataclasses.replace(GEOMETRY, start_mjd=60000.0 + day)
-    scans = plant(signals, geometry, sources, np.random.default_rng(day)).scans
-    paths = [folder / f"day{day}_{name}.h5" for name in "qzamcb"[: len(sources)]]
+    scans = plant(signals, geometry, sources, np.random.default_rng(day), **options).scans
+    paths = [folder / f"day{day}_{name}.h5" for name in "qzamcbyd"[: len(sources)]]
     for scan, path in zip(scans, paths, strict=True):
         if rising:
             last_mhz = geometry.frequency_mhz(geometry.n_channels - 1)
@@ -32,6 +33,24 @@ def write_cadence(folder, signals, sources="ABACAD", day=0, rising=False):
             )
         write_filterbank(scan, path)
     return paths
+
+
+def write_scans(folder, scans):
+    for index, scan in enumerate(scans):
+        write_filterbank(scan, folder / f"{index}.h5")
+
+
+def events_of(folder, signals, **options):
+    write_cadence(folder, signals, **options)
+    return cadence(swept(folder)).events.to_pylist()
+
+
+def verdicts(events):
+    return [event["verdict"] for event in events]
+
+
+def by_channel(events):
+    return sorted(events, key=lambda event: -event["frequency_mhz"])
 
 
 def swept(folder, **settings):

@@ -8,16 +8,7 @@ from radioray.candidates.cadences import cadence
 from radioray.errors import InputError, UsageError
 from radioray.formats.reader import open_observation
 from radioray.formats.writer import write_filterbank
-from tests.candidates.made_runs import signal, swept, write_cadence
-
-
-def events_of(folder, signals, **options):
-    write_cadence(folder, signals, **options)
-    return cadence(swept(folder)).events.to_pylist()
-
-
-def verdicts(events):
-    return [event["verdict"] for event in events]
+from tests.candidates.made_runs import by_channel, events_of, signal, swept, verdicts, write_cadence
 
 
 @pytest.mark.parametrize(
@@ -70,7 +61,7 @@ def test_every_other_signal_is_kept_with_the_reason_why_it_is_no_candidate(tmp_p
         signal(5000, 0.0, (90, 90), width_hz=20),
         wandering,
     ]
-    events = sorted(events_of(tmp_path, signals), key=lambda event: -event["frequency_mhz"])
+    events = by_channel(events_of(tmp_path, signals))
     assert verdicts(events) == ["leaves_band", *["missing_from_on"] * 2, *["seen_in_off"] * 2]
 
 
@@ -91,15 +82,15 @@ def test_a_frequency_that_recurs_toward_another_star_ranks_below_a_fainter_one(t
     ]
 
 
-def test_an_incomplete_cadence_is_reported_and_can_be_named_as_a_group(tmp_path):
-    write_cadence(tmp_path, [signal(4000, 0.3, (30, 0))], "ABAC")
+def test_scans_with_one_name_are_reported_and_can_be_named_as_a_group(tmp_path):
+    write_cadence(tmp_path, [signal(4000, 0.3, (30, 0))], "AAAA")
     result = cadence(run := swept(tmp_path))
     assert len(result.events) == len(pq.read_table(tmp_path / "run/events")) == 0
     assert result.cadences.select(["status", "source_name"]).to_pylist() == [
         {"status": "incomplete", "source_name": "A"}
     ]
     assert verdicts(cadence(run, groups=[f"{tmp_path}/*.h5"]).events.to_pylist()) == ["candidate"]
-    with pytest.raises(UsageError, match="the run has A, B, C"):
+    with pytest.raises(UsageError, match="the run has A"):
         cadence(run, on="Vega")
     with pytest.raises(UsageError, match="not in the run"):
         cadence(run, groups=["elsewhere.h5"])

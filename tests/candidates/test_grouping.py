@@ -2,12 +2,13 @@ import random
 
 import pytest
 
+from radioray.candidates.beams import Beam
 from radioray.candidates.grouping import Scan, find_cadences, named_cadence
 from radioray.geometry import Geometry
 
 
 def scans(names, start_s=0, fch1_mhz=8400.0, label=""):
-    """A dot is a scan that is missing."""
+    """Make scans of these sources in turn. A dot is a scan that is missing."""
     return [
         Scan(
             f"{label}{index}",
@@ -18,36 +19,51 @@ def scans(names, start_s=0, fch1_mhz=8400.0, label=""):
     ]
 
 
-def grouped(found, on=()):
-    """Each cadence as its sources, the OFF ones in lower case; one that is incomplete in brackets."""
-    random.Random(0).shuffle(found)
-    texts = []
-    for cadence in find_cadences(found, on):
-        names = "".join(
-            s.source.upper() if on else s.source for s, on in zip(cadence.scans, cadence.is_on, strict=True)
+def spelled(cadence):
+    """Spell a cadence once for each target, with the OFF sources in lower case; in brackets if it is unsound."""
+    turns = (
+        "".join(
+            scan.source.upper() if on else scan.source for scan, on in zip(cadence.scans, is_on, strict=True)
         )
-        texts.append(f"({names})" if cadence.problem else names)
-    return " ".join(texts)
+        for is_on in cadence.targets or [cadence.is_on]
+    )
+    return ("({})" if cadence.problem else "{}").format("/".join(turns))
+
+
+def grouped(found, on=()):
+    random.Random(0).shuffle(found)
+    return " ".join(map(spelled, find_cadences(found, on)))
 
 
 @pytest.mark.parametrize(
     ("names", "expected"),
     [
         ("ABACAD", "AbAcAd"),
-        ("ABABAB", "AbAbAb"),
+        ("ABABAB", "AbAbAb/aBaBaB"),
         ("BACADA", "bAcAdA"),
         ("ABACADEFEGEH", "AbAcAd EfEgEh"),
-        ("ABABABCDCDCD", "AbAbAb CdCdCd"),
+        ("ABABABCDCDCD", "AbAbAb/aBaBaB CdCdCd/cDcDcD"),
         ("ABACADABACAD", "AbAcAd AbAcAd"),
         ("ABACADBABCBD", "AbAcAd BaBcBd"),
-        ("XYABACADZ", "(Xy) AbAcAd (Z)"),
-        ("ABABABAB", "AbAbAbAb"),
-        ("ABAC", "(AbAc)"),
-        ("AB.CAD", "(AbcAd)"),
-        ("ABA.AB", "(AbAAb)"),
-        ("ABACA.EFEGEH", "(AbAcA) EfEgEh"),
-        ("ABACA.EFEFEF", "(AbAcA) EfEfEf"),
-        ("ABA.....CAD", "(AbA) (Cad)"),
+        ("XYABACADZ", "Xy/xY AbAcAd (Z)"),
+        ("ABABABAB", "AbAbAbAb/aBaBaBaB"),
+        ("AB", "Ab/aB"),
+        ("ABAB", "AbAb/aBaB"),
+        ("ABAC", "AbAc"),
+        ("ABACDEDF", "AbAc DeDf"),
+        ("ABABCDCD", "AbAb/aBaB CdCd/cDcD"),
+        ("ABCDE", "Ab/aB Cde/cDe/cdE"),
+        ("AABB", "AAbb/aaBB"),
+        (".BACAD", "bAcAd"),
+        ("A.ACAD", "AAcAd"),
+        ("AB.CAD", "AbcAd"),
+        ("ABA.AB", "AbAAb/aBaaB"),
+        ("ABAC.D", "AbAcd"),
+        ("ABACA.EFEGEH", "AbAcA EfEgEh"),
+        ("ABAC.DEFEGEH", "AbAcd EfEgEh"),
+        ("ABACAD.FEGEH", "AbAcAd fEgEh"),
+        ("ABACA.EFEFEF", "AbAcA EfEfEf/eFeFeF"),
+        ("ABA.....C", "AbA/aBa (C)"),
         ("AAAAAA", "(AAAAAA)"),
     ],
 )
@@ -57,11 +73,12 @@ def test_scans_in_any_order_are_grouped_by_time_and_source(names, expected):
 
 def test_each_band_and_each_night_is_a_cadence_of_its_own():
     found = scans("ABACAD") + scans("ABACAD", fch1_mhz=8403.0, label="b") + scans("ABABAB", 86400, label="c")
-    assert grouped(found) == "AbAcAd AbAcAd AbAbAb"
+    assert grouped(found) == "AbAcAd AbAcAd AbAbAb/aBaBaB"
 
 
 def test_the_on_source_can_be_named_or_be_told_by_its_partner_s_name():
     assert grouped(scans("BABABA"), on=["a"]) == "bAbAbA"
+    assert grouped(scans("ABACAD"), on=["a", "C"]) == "AbAcAd/abaCad"
     assert grouped(scans(["x_off", "x"] * 3)) == "x_offX" * 3
 
 
@@ -69,8 +86,28 @@ def test_a_scan_kept_in_two_files_counts_once():
     assert grouped(scans("ABACAD") + scans("A", label="copy")) == "AbAcAd (a)"
 
 
-def test_a_named_group_needs_no_names_and_no_third_pair():
-    assert named_cadence(scans("AAAAAA")).is_on == (True, False) * 3
-    assert not named_cadence(scans("ABAB")).problem
-    assert "two ON" in named_cadence(scans("AB")).problem
+def test_a_named_group_needs_no_names_and_finds_its_on_source_as_grouping_does():
+    assert spelled(named_cadence(scans("AAAAAA"))) == "AaAaAa"
+    assert spelled(named_cadence(scans("BACADA"))) == "bAcAdA"
+    assert spelled(named_cadence(scans("AB"))) == "Ab/aB"
+    assert "compare with" in named_cadence(scans("A")).problem
     assert "bands" in named_cadence(scans("ABA") + scans("CAD", 990, 1400.0)).problem
+
+
+def beams(*headers, start_s=0):
+    (scan,) = scans("A", start_s)
+    return [Scan(f"{start_s}/{index}", scan.geometry, Beam(*each)) for index, each in enumerate(headers)]
+
+
+def test_files_of_one_time_are_beams_if_their_numbers_or_their_positions_differ():
+    assert grouped(beams((1, None), (2, None))) == "Aa/aA"
+    assert grouped(beams((1, (10, 5)), (1, (10, 5.1)), (1, (10, 5.00001)))) == "Aa/aA (a)"
+    assert grouped(beams((1, None), (2, None)) + beams((1, None), (2, None), start_s=330)) == "Aa/aA Aa/aA"
+    assert named_cadence(beams((1, None), (2, None))).are_beams
+
+
+def test_beams_touch_their_nearest_neighbours_only_also_across_zero_hours():
+    row = [(None, ((359.8 + 0.2 * step) % 360, 60.0)) for step in range(3)]
+    (cadence,) = find_cadences(beams(*row, (None, (0.0, 60.1))))
+    assert cadence.touching().astype(int).tolist() == [[0, 1, 0, 0], [1, 0, 1, 1], [0, 1, 0, 0], [0, 1, 0, 0]]
+    assert not find_cadences(beams((1, (0, 0)), (2, (0, 0))))[0].touching().any()

@@ -27,7 +27,7 @@ from radioray.tables import HITS
 
 # The page holds the first rows of each table; the Parquet files hold them all.
 MOST_ROWS = 1000
-MOST_NOTES = 8
+MOST_NOTES, MOST_NAMES = 8, 12
 PICTURED_HITS, PICTURED_CANDIDATES = 6, 12
 # With few candidates, the strongest rejected events fill the pictures up to this many.
 LEAST_PICTURED_EVENTS = 4
@@ -129,17 +129,26 @@ def _events(run: Run, observations: pa.Table) -> dict[str, Any]:
         {row["values"]: row["counts"] for row in pc.value_counts(events["verdict"]).to_pylist()}
     )
     rows = events.slice(0, MOST_ROWS).to_pylist()
+    unfinished = [row for row in cadences if row["status"] != "done"]
     n_kept = verdicts[CANDIDATE] + verdicts[UNVERIFIED]
     pictured = rows[: min(max(n_kept, LEAST_PICTURED_EVENTS), PICTURED_CANDIDATES)]
     return {
         "cadence_state": "current",
         "n_cadences": sum(row["status"] == "done" for row in cadences),
-        "unfinished_cadences": [row for row in cadences if row["status"] != "done"][:MOST_ROWS],
+        "unfinished_cadences": [
+            row | {"files": _names(row["scan_observation"])} for row in unfinished[:MOST_ROWS]
+        ],
         "verdicts": verdicts,
         "events": rows,
         "n_events": len(events),
         "event_pictures": [(row, _picture(partial(plot_event, run, row))) for row in pictured],
     }
+
+
+def _names(urls: list[str]) -> str:
+    """List the first few files by name."""
+    names = [url.rpartition("/")[2] for url in urls[:MOST_NAMES]]
+    return ", ".join(names) + f" and {len(urls) - MOST_NAMES:,} more" * (len(urls) > MOST_NAMES)
 
 
 def _picture(plot: Callable[[], Plot]) -> dict[str, str]:

@@ -1,0 +1,124 @@
+"""Observing patterns other than ABACAD: short ones, targets that take turns, and beams."""
+
+import dataclasses
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from radioray.candidates.cadences import cadence
+from radioray.candidates.events import EVENTS
+from radioray.candidates.grouping import Cadence, Scan
+from radioray.candidates.ranking import MOST_SOURCES, ranked
+from radioray.cli.candidate_summaries import print_cadence
+from radioray.synthesis.cadences import PlantedSignal, plant
+from tests.candidates.made_runs import (
+    GEOMETRY,
+    by_channel,
+    events_of,
+    signal,
+    swept,
+    verdicts,
+    write_cadence,
+    write_scans,
+)
+
+
+def in_scans(channel, drift_hz_s, snrs, **shape):
+    return dataclasses.replace(signal(channel, drift_hz_s, (0, 0), **shape), snrs=tuple(snrs))
+
+
+@pytest.mark.parametrize("sources", ["AB", "ABAB", "ABABABAB", "ABCAD", "BACA"])
+def test_any_pattern_gives_events_that_say_how_many_scans_they_rest_on(tmp_path, sources):
+    is_on = np.array(list(sources)) == "A"
+    signals = [in_scans(3000, 0.3, 30 * is_on), in_scans(6000, -0.2, np.full(len(sources), 30))]
+    events = by_channel(events_of(tmp_path, signals, sources=sources))
+    assert verdicts(events) == ["candidate", "seen_in_off"]
+    assert [events[0][name] for name in ("source_name", "n_on", "n_off")] == [
+        "A",
+        is_on.sum(),
+        (~is_on).sum(),
+    ]
+
+
+def test_two_targets_that_take_turns_are_each_other_s_off_scans(tmp_path):
+    write_cadence(
+        tmp_path,
+        [signal(2000, 0.3, (30, 0)), signal(4000, 0.1, (0, 30)), signal(6000, 0, (50, 50))],
+        "ABABAB",
+    )
+    run = swept(tmp_path)
+
+    def found(**options):
+        return [
+            (e["source_name"], e["verdict"]) for e in by_channel(cadence(run, **options).events.to_pylist())
+        ]
+
+    assert found() == found(on=["A", "B"]) == [("A", "candidate"), ("B", "candidate"), ("A", "seen_in_off")]
+    assert found(on="B") == [("B", "candidate"), ("B", "seen_in_off")]
+
+
+def test_a_cadence_goes_on_without_a_broken_scan_and_what_is_left_out_is_named(tmp_path, capsys):
+    broken = write_cadence(tmp_path, [signal(4000, 0.3, (30, 0))])[2]
+    broken.write_text("no")
+    (lone,) = write_cadence(tmp_path, [], "E", day=1)
+    with pytest.warns(UserWarning, match="failed"):
+        result = cadence(run := swept(tmp_path))
+    assert result.events.select(["verdict", "n_on"]).to_pylist() == [{"verdict": "candidate", "n_on": 2}]
+    print_cadence(result)
+    printed = capsys.readouterr().out
+    assert f"{broken}: not searched" in printed
+    assert f"{lone}: no scan of another source" in printed
+    print_cadence(cadence(run, groups=[lone]))
+    assert "says nothing about the sky" in capsys.readouterr().out
+
+
+def write_seven_beams(folder, signals):
+    """Write beam 0, and beams 1 to 6 in a ring around it."""
+    rng = np.random.default_rng(0)
+    each = [[PlantedSignal("", s.tone, s.snrs[beam:]) for s in signals] for beam in range(7)]
+    write_scans(folder, [plant(own, GEOMETRY, ["field"], rng).scans[0] for own in each])
+    for beam in range(7):
+        offset = 0.1 * np.exp(1j * np.pi / 3 * beam) * (beam > 0)
+        with h5py.File(folder / f"{beam}.h5", "r+") as file:
+            file["data"].attrs.update(
+                ibeam=beam, src_raj=5 + offset.real / 15 / 0.5, src_dej=60 + offset.imag
+            )
+
+
+def test_a_candidate_is_in_one_beam_or_in_beams_that_all_touch(tmp_path):
+    cases = [
+        ((0, 0, 0, 40, 0, 0, 0), "candidate", 3),
+        ((15, 0, 40, 0, 0, 0, 0), "candidate", 2),
+        ((60, 0, 0, 0, 20, 5, 0), "candidate", 0),
+        ((0, 40, 0, 0, 30, 0, 0), "seen_in_off", 1),
+        ((60, 30, 0, 30, 0, 0, 0), "seen_in_off", 0),
+        ((40, 40, 40, 40, 40, 40, 60), "seen_in_off", 6),
+        ((3.5, 3.5, 3.5, 3.5, 3.5, 40, 3.5), "seen_in_off", 5),
+        ((15, 1e5, 15, 15, 15, 15, 15), "candidate", 1),
+    ]
+    write_seven_beams(tmp_path, [in_scans(500 + 1000 * n, 0.2, case[0]) for n, case in enumerate(cases)])
+    result = cadence(swept(tmp_path))
+    events = by_channel(result.events.to_pylist())
+    assert [(event["verdict"], event["beam"]) for event in events] == [case[1:] for case in cases]
+    assert np.flatnonzero(events[2]["scan_is_on"]).tolist() == [0, 4, 5]
+    assert result.cadences["are_beams"].to_pylist() == [True]
+
+
+def test_other_sources_are_counted_once_each_and_only_so_far():
+    n_sources = 3 * MOST_SOURCES
+    cadences = [Cadence((Scan(f"{n}", GEOMETRY),), ((True,),)) for n in range(n_sources)]
+    common = {"verdict": "candidate", "drift_hz_s": 0.1, "on_snr": 9.0, "is_steady": False, "n_on": 3}
+    rows = [
+        common | {"cadence": 0, "source_name": "S0", "frequency_mhz": mhz} for mhz in (1000.0, 1001.0, 1002.0)
+    ]
+
+    def hits(number, source):
+        frequencies = [1000.0, 1000.0001] + [1001.0] * (number % 100 == 99) + [1002.0] * (number == 0)
+        row = {"observation": f"{number}", "source_name": source, "drift_hz_s": 0.1}
+        return pa.Table.from_pylist([row | {"frequency_mhz": mhz} for mhz in frequencies])
+
+    parts = [hits(n, f"S{n}") for n in range(n_sources)] + [hits(99, "s99"), hits(199, "s0")]
+    events = ranked(pa.Table.from_pylist(rows, schema=EVENTS), cadences, parts)
+    assert events["other_sources"].to_pylist() == [0, 3, MOST_SOURCES]
