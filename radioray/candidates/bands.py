@@ -23,6 +23,7 @@ from radioray.candidates.look_alikes import held_back
 from radioray.candidates.paths import PLAIN, PathModels, Paths
 from radioray.candidates.scan_hits import FWHM_PER_SIGMA, ScanHits
 from radioray.candidates.verdicts import (
+    IN_EVERY_ON_ONLY,
     IN_OFF,
     LEAST_ON_SNR,
     WANDER_ERROR,
@@ -141,7 +142,7 @@ def judge_tracks(band: Band) -> dict[int, Judgement]:
         for row in np.flatnonzero(band.is_settled).tolist()
     }
     signals = {row: band.signal(row) for row in np.flatnonzero(~band.is_settled).tolist()}
-    pieces: set[int] = set()
+    pieces: list[tuple[int, int]] = []
     with ExitStack() as stack:
         readers = [
             _patches(scan, index, list(signals.values()), stack) for index, scan in enumerate(band.scans)
@@ -149,14 +150,17 @@ def judge_tracks(band: Band) -> dict[int, Judgement]:
         for (row, signal), *found in zip(signals.items(), *readers, strict=True):
             patches = {index: patch for index, patch in enumerate(found) if patch}
             judgements[row] = judge(signal, band.is_on, patches, band.touching)
-            pieces.update(_pieces_of(band, row, judgements[row], patches))
+            pieces += [(piece, row) for piece in _pieces_of(band, row, judgements[row], patches)]
     in_order = [judgements[row] for row in range(len(judgements))]
     final = held_back(in_order, band.hit_arcs, band.hit_widths_hz, band.scans)
+    # A signal that passed every test is never given up as a piece of one that failed.
+    is_kept = [each.verdict in IN_EVERY_ON_ONLY for each in final]
+    dropped = {piece for piece, whole in pieces if is_kept[whole] or not is_kept[piece]}
     earlier = np.array(band.cadence.targets)[: band.turn].any(axis=0) & (not band.cadence.are_beams)
     is_listed = np.isfinite(band.hit_snrs[:, earlier]).any(axis=1) & [
         each.verdict == IN_OFF for each in final
     ]
-    return {row: each for row, each in enumerate(final) if row not in pieces and not is_listed[row]}
+    return {row: each for row, each in enumerate(final) if row not in dropped and not is_listed[row]}
 
 
 def _hits_near(scan: ScanHits, index: int, paths: Paths, fastest_hz_s: float) -> ScanHits:

@@ -132,7 +132,7 @@ def channels_to_read(scan: ScanHits, arc: np.ndarray, covariance: np.ndarray, li
     low, high = centres.min() - spread, centres.max() + spread
     if high < 0 or low > geometry.n_channels - 1:
         return 0, 0
-    margin = max(2 * bandpass_reach(geometry), 2 * line.reach(WIDE_WINDOW))
+    margin = max(bandpass_reach(geometry), 2 * line.reach(WIDE_WINDOW))
     return max(int(low) - margin, 0), min(int(high) + margin, geometry.n_channels)
 
 

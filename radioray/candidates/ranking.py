@@ -9,7 +9,7 @@ import pyarrow as pa
 from radioray.candidates.events import EVENTS
 from radioray.candidates.grouping import Cadence
 from radioray.candidates.linking import pairs_within
-from radioray.candidates.verdicts import CANDIDATE, UNVERIFIED
+from radioray.candidates.verdicts import CANDIDATE, IN_EVERY_ON_ONLY
 
 # A candidate recurs where another source has a hit this near, or this near with much the same drift.
 SAME_FREQUENCY_HZ, SAME_FAMILY_HZ = 25.0, 500.0
@@ -27,7 +27,7 @@ def ranked(events: pa.Table, cadences: Sequence[Cadence], hits: Iterable[pa.Tabl
     by S/N. `hits` gives the run's hits, an observation at a time.
     """
     verdicts = events["verdict"].to_numpy()
-    is_kept = (verdicts == CANDIDATE) | (verdicts == UNVERIFIED)
+    is_kept = np.isin(verdicts, IN_EVERY_ON_ONLY)
     others = np.zeros(len(events), int)
     if is_kept.any():
         others[is_kept] = _count_other_sources(events.filter(is_kept), cadences, hits)

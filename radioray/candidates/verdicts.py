@@ -14,11 +14,12 @@ from radioray.candidates.scan_hits import ScanHits
 
 CANDIDATE, UNVERIFIED, IN_OFF, MISSING_FROM_ON = "candidate", "unverified", "seen_in_off", "missing_from_on"
 LEAVES_BAND, OBSCURED = "leaves_band", "obscured"
+IN_EVERY_ON_ONLY = (CANDIDATE, UNVERIFIED)
 
 # The OFF scans show a signal if noise would do as well with less than this chance, which is therefore the
 # share of true signals that is lost. It is shared among the searches.
-OFF_CHANCE = 5e-4
-TOGETHER_SHARE, ALONE_SHARE, APART_SHARE, UNSMEARED_SHARE = 0.55, 0.3, 0.1, 0.05
+OFF_CHANCE = 7e-4
+TOGETHER_SHARE, ALONE_SHARE, APART_SHARE, UNSMEARED_SHARE = 0.4, 0.45, 0.1, 0.05
 # The same for the ON scans without a hit, together. Each must then show this much of the signal.
 ON_CHANCE, LEAST_ON_SNR = 1e-4, 3.0
 # Scans could have shown a signal if it would reach this S/N in them. The OFF scans must also fall short

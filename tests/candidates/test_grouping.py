@@ -20,7 +20,7 @@ def scans(names, start_s=0, fch1_mhz=8400.0, label=""):
 
 
 def spelled(cadence):
-    """Spell a cadence once for each target, with the OFF sources in lower case; in brackets if it is unsound."""
+    """Spell a cadence for each target, with OFF sources in lower case; in brackets if it has a problem."""
     turns = (
         "".join(
             scan.source.upper() if on else scan.source for scan, on in zip(cadence.scans, is_on, strict=True)

@@ -1,3 +1,6 @@
+import dataclasses
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -5,11 +8,11 @@ import pytest
 from radioray.candidates.cadences import cadence
 from radioray.candidates.plots import flag_occupancy, plot_hits
 from radioray.candidates.report.page import write_report
-from radioray.candidates.waterfalls import plot_event
+from radioray.candidates.waterfalls import plot_event, plot_hit
 from radioray.runs.run import observation_key
 from radioray.storage.parquet import parquet_bytes
 from tests import needs
-from tests.candidates.made_runs import signal, swept, write_cadence
+from tests.candidates.made_runs import GEOMETRY, signal, swept, write_cadence
 
 MARKUP = "</script><img src=x onerror=alert(1)>$\\x$"
 
@@ -72,6 +75,46 @@ def test_an_event_s_plot_has_its_signal_on_the_track_in_the_on_scans_only(run):
     ]
     assert min(on_track[::2]) > 12
     assert max(on_track[1::2]) < 4
+
+
+def test_an_unverified_signal_is_pictured_with_how_deep_the_off_scans_looked(browser, tmp_path):
+    write_cadence(tmp_path, [signal(4000, 0.1, (11, 0))], n_samples=[64, 2] * 3)
+    (event,) = cadence(run := swept(tmp_path)).events.to_pylist()
+    page, incidents = opened(browser, write_report(run))
+    card = page.locator("#event-cards figure.unverified").inner_text()
+    assert f"where it would reach {event['off_expected_snr']:.1f}" in card
+    assert "could not have shown it" in page.locator("#unverified").inner_text()
+    assert incidents == []
+
+
+def test_tables_without_the_newer_columns_are_still_reported(tmp_path):
+    write_cadence(tmp_path, [signal(4000, 0.3, (30, 0))])
+    result = cadence(run := swept(tmp_path))
+    newer = ["beam", "path", "off_expected_snr", "in_sidelobe", "n_on", "n_off", "scan_expected_snr"]
+    run.write_table("events", result.events.drop_columns([*newer, "scan_curvature_hz_s2"]))
+    run.write_table("cadences", result.cadences.drop_columns(["targets", "are_beams"]))
+    page = Path(write_report(run)).read_text()
+    assert '<figure class="candidate">' in page
+    assert "No picture" not in page
+    assert plot_event(run, run.table("events")).axes
+
+
+def test_a_hit_s_plot_follows_its_curve_while_it_is_lit(tmp_path):
+    planted = signal(4000, -0.5, (0, 0), curvature_hz_s2=4e-3)
+    (path,) = write_cadence(tmp_path, [dataclasses.replace(planted, snrs=(100,))], "A")
+    # The chord of samples 4 to 13, extended back to sample 0.
+    times_s = np.array([4, 13]) * GEOMETRY.tsamp_s
+    drift, hz = np.polyfit(times_s, -0.5 * times_s + 2e-3 * times_s**2, 1)
+    hit = {
+        "observation": str(path),
+        "frequency_mhz": planted.tone.frequency_mhz + hz / 1e6,
+        "drift_hz_s": drift,
+    }
+    figure = plot_hit(hit | {"width_hz": 3.0, "curvature_hz_s2": 4e-3, "time_start": 4, "time_stop": 14})
+    offsets_hz, sigmas = figure.axes[1].lines[0].get_data()
+    assert abs(offsets_hz[sigmas.argmax()]) < 1
+    assert sigmas.max() > 60
+    assert np.flatnonzero(np.isfinite(figure.axes[0].lines[0].get_xdata())).tolist() == list(range(4, 14))
 
 
 def test_many_hits_lost_inputs_and_stale_events_still_make_a_small_true_page(tmp_path):

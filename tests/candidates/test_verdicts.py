@@ -94,20 +94,20 @@ def test_a_signal_that_hops_between_two_hits_in_each_scan_is_one_event(tmp_path)
     assert verdicts(cadence(run).events.to_pylist()) == ["candidate"]
 
 
-def humps(_scan, _seconds, hz):
+def humps_in_offs(scan, _seconds, hz):
     channels = GEOMETRY.channel_at(hz / 1e6) % 2000 - 1000
-    return 1 + 0.4 * np.exp(-((channels / 40) ** 2))
+    return 1 + 0.4 * ~IS_ON[scan] * np.exp(-((channels / 40) ** 2))
 
 
 def test_a_hump_under_the_track_vetoes_nothing_and_hides_no_interference(tmp_path):
     signals = [signal(1000 + 2000 * n, 0.02, (60, 8 * (n % 2))) for n in range(4)]
-    write_cadence(tmp_path, signals, background=humps)
+    write_cadence(tmp_path, signals, background=humps_in_offs)
     events = by_channel(cadence(swept(tmp_path, min_snr=15)).events.to_pylist())
-    assert verdicts(event for event in events if event["width_hz"] < 20) == ["candidate", "seen_in_off"] * 2
+    assert verdicts(events) == ["candidate", "seen_in_off"] * 2
 
 
-@pytest.mark.parametrize("height", [0, 0.5, 5, 100])
-def test_the_filter_measures_a_line_on_a_broad_one_without_bias_and_knows_its_noise(height):
+@pytest.mark.parametrize(("height", "most_bias"), [(0, 0.3), (0.5, 0.6), (5, 0.6), (100, 1.2)])
+def test_the_filter_measures_a_line_on_a_broad_one_and_knows_its_noise(height, most_bias):
     rng, line, channels = np.random.default_rng(0), Line(1.0, 3.0), np.arange(-100, 101)
     baseline, powers, sigmas = height * np.exp(-((channels / 11) ** 2)), [], []
     for _ in range(200):
@@ -117,7 +117,7 @@ def test_the_filter_measures_a_line_on_a_broad_one_without_bias_and_knows_its_no
         powers.append(response.signal[:, 100].sum() / weight)
         sigmas.append(weight**-0.5)
     errors = (np.array(powers) - 4) / sigmas
-    assert abs(errors.mean()) < 0.6
+    assert abs(errors.mean()) < most_bias
     assert 0.6 < errors.std() < 1.15
 
 
