@@ -20,7 +20,7 @@ from radioray.candidates.report.page import write_report
 from radioray.formats.reader import open_observation
 from radioray.formats.writer import write_filterbank
 from radioray.runs.exports.files import export
-from radioray.runs.run import observation_key
+from radioray.runs.markers import name_hash
 from radioray.spectrogram import Spectrogram
 from radioray.storage.parquet import parquet_bytes
 from radioray.sweeping.driver import sweep
@@ -74,7 +74,7 @@ def multiply_hits(run, n_hits):
         for column, spread in (("frequency_mhz", 0.01), ("drift_hz_s", 0.02), ("snr", 0.5)):
             moved = hits[column].to_numpy() + rng.normal(0, spread, len(hits))
             hits = hits.set_column(hits.column_names.index(column), column, pa.array(moved))
-        Path(run.url, "hits", f"{observation_key(name)}.parquet").write_bytes(parquet_bytes(hits))
+        Path(run.url, "hits", f"{name_hash(name)}.parquet").write_bytes(parquet_bytes(hits))
 
 
 def main():

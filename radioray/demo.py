@@ -41,7 +41,7 @@ class Demo:
 
 
 def run_demo(out: str, settings: SweepSettings) -> Demo:
-    """The scans are kept in the run, since its report and plots read them."""
+    """Sweep, judge and report a small cadence. Its scans are kept in the run, for the plots to read."""
     writer, planted = RunWriter(out), demo_cadence()
     urls = [f"{writer.url}/scans/scan_{number}.h5" for number in range(1, len(planted.scans) + 1)]
     _make_run(writer, urls, settings)

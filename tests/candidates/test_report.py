@@ -9,7 +9,7 @@ from radioray.candidates.cadences import cadence
 from radioray.candidates.plots import flag_occupancy, plot_hits
 from radioray.candidates.report.page import write_report
 from radioray.candidates.waterfalls import plot_event, plot_hit
-from radioray.runs.run import observation_key
+from radioray.runs.markers import name_hash
 from radioray.storage.parquet import parquet_bytes
 from tests import needs
 from tests.candidates.made_runs import GEOMETRY, signal, swept, write_cadence
@@ -123,7 +123,7 @@ def test_many_hits_lost_inputs_and_stale_events_still_make_a_small_true_page(tmp
     write_cadence(tmp_path, [], "E", day=1)
     run = swept(tmp_path)
     many = run.hits_of(paths[0]).take(np.zeros(200_000, int))
-    (tmp_path / f"run/hits/{observation_key(str(paths[0]))}.parquet").write_bytes(parquet_bytes(many))
+    (tmp_path / f"run/hits/{name_hash(str(paths[0]))}.parquet").write_bytes(parquet_bytes(many))
     for path in paths:
         path.unlink()
     write_report(run)

@@ -10,7 +10,7 @@ import pytest
 from radioray.candidates.cadences import cadence
 from radioray.candidates.line_filter import Line, filtered
 from radioray.cli.candidate_summaries import print_cadence
-from radioray.runs.run import observation_key
+from radioray.runs.markers import name_hash
 from radioray.synthesis.cadences import IS_ON, orbit, plant, random_wander
 from tests.candidates.made_runs import (
     GEOMETRY,
@@ -200,6 +200,6 @@ def test_hits_with_only_a_rough_frequency_drift_and_snr_are_enough(tmp_path):
         rows = [row | rough | {"drift_hz_s": round(row["drift_hz_s"], 2)} for row in hits.to_pylist()]
         pq.write_table(
             pa.Table.from_pylist(rows, hits.schema),
-            tmp_path / f"run/hits/{observation_key(str(path))}.parquet",
+            tmp_path / f"run/hits/{name_hash(str(path))}.parquet",
         )
     assert verdicts(by_channel(cadence(run).events.to_pylist())) == ["candidate"] * 2 + ["seen_in_off"] * 2

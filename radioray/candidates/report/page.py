@@ -19,7 +19,6 @@ from radioray.candidates.plots import Plot, plot_hits, plot_occupancy
 from radioray.candidates.verdicts import CANDIDATE, UNVERIFIED
 from radioray.candidates.waterfalls import plot_event, plot_hit
 from radioray.errors import InputError
-from radioray.runs.pixels import run_digest
 from radioray.runs.run import Run
 from radioray.storage import stores
 from radioray.storage.stores import write_result
@@ -51,7 +50,7 @@ def write_report(run: Run | str | os.PathLike[str]) -> str:
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         **_observations(run, observations),
         **_hits(run),
-        **_events(run, observations),
+        **_events(run),
     )
     url = f"{run.url}/report.html"
     write_result(url, page.encode(errors="replace"))
@@ -118,12 +117,12 @@ def _strongest(hits: pa.Table) -> pa.Table:
     return hits.take(pc.select_k_unstable(hits, MOST_ROWS, order)) if len(hits) else hits
 
 
-def _events(run: Run, observations: pa.Table) -> dict[str, Any]:
+def _events(run: Run) -> dict[str, Any]:
     if not run.has_table("cadences"):
         return {"cadence_state": "not run"}
-    cadences = run.table("cadences").to_pylist()
-    if any(row["run_digest"] != run_digest(observations) for row in cadences[:1]):
+    if run.has_stale_events:
         return {"cadence_state": "out of date"}
+    cadences = run.table("cadences").to_pylist()
     events = with_all_columns(run.table("events"))
     verdicts = Counter(
         {row["values"]: row["counts"] for row in pc.value_counts(events["verdict"]).to_pylist()}
