@@ -20,7 +20,7 @@ from radioray.candidates.linking import (
     with_explained_hits,
 )
 from radioray.candidates.look_alikes import held_back
-from radioray.candidates.paths import PLAIN, PathModels, Paths
+from radioray.candidates.paths import PathModels, Paths, PathShapes
 from radioray.candidates.scan_hits import FWHM_PER_SIGMA, ScanHits
 from radioray.candidates.verdicts import (
     IN_EVERY_ON_ONLY,
@@ -58,8 +58,7 @@ class Band:
     cadence: Cadence
     turn: int
     scans: list[ScanHits]
-    models: PathModels
-    model: np.ndarray
+    shapes: PathShapes
     paths: Paths
     hit_arcs: np.ndarray
     hit_snrs: np.ndarray
@@ -80,7 +79,8 @@ class Band:
 
     @property
     def n_patches(self) -> int:
-        return int(np.count_nonzero(~self.is_settled)) * len(self.scans)
+        """Return its work in patches of pixels. Even with none to read, it costs as much as one."""
+        return 1 + int(np.count_nonzero(~self.is_settled)) * len(self.scans)
 
     @cached_property
     def width_hz(self) -> np.ndarray:
@@ -88,8 +88,8 @@ class Band:
 
     def signal(self, row: int) -> Signal:
         """Return one track. What a parabola misses of its path widens its line."""
-        widths_hz = np.hypot(self.width_hz[row], FWHM_PER_SIGMA * self.models.ripple_hz[self.model[row]])
-        is_plain = self.model[row] == PLAIN
+        widths_hz = np.hypot(self.width_hz[row], FWHM_PER_SIGMA * self.shapes.ripple_hz[row])
+        is_plain = self.shapes.is_plain[row]
         return Signal(self.paths[[row]], is_plain, widths_hz, self.hit_snrs[row], self.hit_widths_hz[row])
 
 
@@ -110,7 +110,7 @@ def split_into_bands(
             if cadence.are_beams:  # Every beam sees the very curve that the ON beam's hit has.
                 paths.arcs[..., 2] = values[0][:, is_on, 2]
             near = [_hits_near(scan, index, paths, fastest_hz_s) for index, scan in enumerate(explained)]
-            yield Band(number, cadence, turn, near, models, part.model, paths, *values)
+            yield Band(number, cadence, turn, near, models.shapes(part.model), paths, *values)
 
 
 def _is_brightest_beam(hit_snrs: np.ndarray, cadence: Cadence, is_on: np.ndarray) -> np.ndarray:
@@ -207,7 +207,7 @@ def _pieces_of(band: Band, row: int, judgement: Judgement, patches: dict[int, Pa
     has_hit = np.isfinite(band.hit_snrs)
     arcs = np.where(has_hit[row, :, None], band.hit_arcs[row], judgement.arcs)
     channel_hz, duration_s = np.array([(scan.channel_hz, scan.duration_s) for scan in band.scans]).T
-    reach_hz = PIECE_CHANNELS * channel_hz + PIECE_STRAYINGS * band.models.straying_hz[band.model[row]]
+    reach_hz = PIECE_CHANNELS * channel_hz + PIECE_STRAYINGS * band.shapes.straying_hz[row]
     sweep_hz = (np.abs(band.hit_arcs[..., 1]) + np.abs(arcs[:, 1])) * duration_s / 2
     is_near = np.abs(band.hit_arcs[..., 0] - arcs[:, 0]) < reach_hz + sweep_hz
     is_near &= np.isin(np.arange(len(arcs)), list(patches)) & (judgement.snrs >= LEAST_ON_SNR)

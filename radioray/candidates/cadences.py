@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from radioray.candidates.bands import Band, split_into_bands
@@ -46,6 +47,8 @@ CADENCES = pa.schema(
 )
 # A core measures about this many patches of pixels a second.
 PATCHES_PER_S = 500
+# A small table's buffers weigh more than its rows, so this many are merged into one.
+TABLES_AT_ONCE = 256
 RECURRENCE_COLUMNS = ["observation", "source_name", "frequency_mhz", "drift_hz_s"]
 
 Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -78,14 +81,9 @@ def cadence(
         raise UsageError(f"{stores.redact(run.url)} was swept with no detector, so it has no hits to follow")
     if max_curvature is not None and not 0 <= max_curvature < math.inf:
         raise UsageError(f"max_curvature must be zero or more, but is {max_curvature}")
-    observations = run.observations
-    cadences, unsearched = _group(observations, [on] if isinstance(on, str) else on, groups)
-    results = list(_map_bands(run, _bands(run, cadences, max_curvature), address, cpus))
-    failures = {number: result for number, result in results if isinstance(result, str)}
-    parts = [result for number, result in results if number not in failures]
-    events = ranked(
-        pa.concat_tables([EVENTS.empty_table(), *parts]), cadences, run.parts("hits", RECURRENCE_COLUMNS)
-    )
+    cadences, unsearched = _group(run, [on] if isinstance(on, str) else on, groups)
+    events, failures = _gathered(_map_bands(run, _bands(run, cadences, max_curvature), address, cpus))
+    events = ranked(events, cadences, run.parts("hits", RECURRENCE_COLUMNS))
     table = _cadence_table(cadences, failures, unsearched, run.digest)
     if failures and _has_whole_analysis(run):
         raise InputError(f"{next(iter(failures.values()))} (the events of the earlier analysis are kept)")
@@ -95,35 +93,49 @@ def cadence(
     return CadenceResult(events, table)
 
 
+def _gathered(results: Iterable[tuple[int, pa.Table | str]]) -> tuple[pa.Table, dict[int, str]]:
+    """Return the events of the cadences that could be read, and why each of the others could not."""
+    failures: dict[int, str] = {}
+    merged, recent = [], [EVENTS.empty_table()]
+    for number, result in results:
+        if isinstance(result, str):
+            failures[number] = result
+        else:
+            recent.append(result)
+        if len(recent) > TABLES_AT_ONCE:
+            merged.append(pa.concat_tables(recent[1:]).combine_chunks())
+            del recent[1:]
+    events = pa.concat_tables([*merged, *recent])
+    return events.filter(~np.isin(events["cadence"].to_numpy(), list(failures))), failures
+
+
 def _has_whole_analysis(run: Run) -> bool:
     """Tell whether the run has current events, which can't be made again once their scans are deleted."""
     rows = run.table("cadences").to_pylist() if run.has_table("cadences") else []
     return not run.has_stale_events and {"done", "failed"} & {row["status"] for row in rows} == {"done"}
 
 
-def _group(
-    observations: pa.Table, on: Sequence[str], groups: Sequence[Inputs]
-) -> tuple[list[Cadence], list[str]]:
+def _group(run: Run, on: Sequence[str], groups: Sequence[Inputs]) -> tuple[list[Cadence], list[str]]:
     """Group a run's scans. Also list the inputs that could have been scans, but were not searched."""
-    rows = {row["observation"]: row for row in observations.to_pylist()}
-    scans = {
-        name: _scan(row) for name, row in rows.items() if row["status"] == "done" and row["searched_fraction"]
-    }
+    scans: dict[str, Scan] = {}
+    has_spectra: dict[str, bool] = {}
+    for row in (row for part in run.parts("observations") for row in part.to_pylist()):
+        has_spectra[row["observation"]] = not (
+            row["format"] and format_named(row["format"]).holds_visibilities
+        )
+        if row["status"] == "done" and row["searched_fraction"]:
+            scans[row["observation"]] = _scan(row)
     sources = sorted({scan.geometry.source_name for scan in scans.values()})
     for name in on:
         if name.casefold() not in map(str.casefold, sources):
             raise UsageError(f"no scan is of the source {name!r}; the run has {', '.join(sources[:20])}")
     if not groups:
-        spectra = [
-            name
-            for name, row in rows.items()
-            if not (row["format"] and format_named(row["format"]).holds_visibilities)
-        ]
-        return find_cadences(list(scans.values()), on), [name for name in spectra if name not in scans]
+        unsearched = sorted(name for name in has_spectra.keys() - scans.keys() if has_spectra[name])
+        return find_cadences(list(scans.values()), on), unsearched
     cadences, unsearched = [], []
     for group in groups:
         names = [stores.public_name(name) for name in find_observations(group)]
-        if unknown := [name for name in names if name not in rows]:
+        if unknown := [name for name in names if name not in has_spectra]:
             raise UsageError(f"{unknown[0]} is not in the run")
         if not (members := [scans[name] for name in names if name in scans]):
             raise UsageError(f"{names[0]} was not searched, and nor was any other file of its group")

@@ -104,7 +104,7 @@ def _path_columns(band: Band, rows: list[int], judgements: list[Judgement]) -> d
         "frequency_mhz": start_mhz[:, ons[0]],
         "drift_hz_s": drift[:, ons[0]],
         "curvature_hz_s2": curvature,
-        "path": [band.models.names[model] for model in band.model[rows]],
+        "path": [band.shapes.names[row] for row in rows],
         "width_hz": band.width_hz[rows],
         "is_steady": shift_hz.max(axis=1) < first.channel_hz,
         "scan_frequency_mhz": start_mhz.tolist(),

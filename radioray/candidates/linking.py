@@ -5,6 +5,7 @@ the log odds that its hits are one signal, against their being strays that happe
 tracks take their hits first. Every step works on many tracks at once.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -74,6 +75,8 @@ def link_hits(scans: Sequence[ScanHits], is_on: np.ndarray, models: PathModels) 
     n_on, n_off = plain.has_hit[:, is_on].sum(axis=1), plain.has_hit[:, ~is_on].sum(axis=1)
     settled = plain[(n_off > 0) & (n_on == is_on.sum())]
     free = unlinked(scans, settled)
+    if not any(mask.any() for mask in itertools.compress(free, is_on)):
+        return settled
     crowding = stray_densities(scans, free)
     rest = _Linker(scans, is_on, models, [FIRST_STRAY_SHARE * each for each in crowding], crowding).link(free)
     if (rest.model != PLAIN).any():
@@ -85,7 +88,10 @@ def link_hits(scans: Sequence[ScanHits], is_on: np.ndarray, models: PathModels) 
 
 def unlinked(scans: Sequence[ScanHits], tracks: Tracks) -> list[np.ndarray]:
     """Mark each scan's hits that are on none of the tracks."""
-    return [~np.isin(np.arange(len(scan)), hits) for scan, hits in zip(scans, tracks.hits.T, strict=True)]
+    return [
+        np.bincount(hits - NO_HIT, minlength=len(scan) + 1)[1:] == 0
+        for scan, hits in zip(scans, tracks.hits.T, strict=True)
+    ]
 
 
 def with_explained_hits(scans: Sequence[ScanHits], tracks: Tracks) -> list[ScanHits]:

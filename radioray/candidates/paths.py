@@ -5,6 +5,7 @@ jointly Gaussian, so hits in some scans predict the arcs in the others, with the
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -30,8 +31,11 @@ HOPS = (2.0, 6.0)
 STRAYING_ERRORS = (0.7, 3.0)
 # A path's line is free: its frequency and drift have errors far beyond any that a hit has.
 FREE_HZ, FREE_HZ_S = 1e4, 30.0
-# Each scan's path is sampled at this many times.
-NODES = 16
+
+# A path is sampled at these times in each scan, in units of its length, and its arc fitted to those.
+_NODES = (np.arange(16) + 0.5) / 16 - 0.5
+_TERMS = np.stack([np.ones_like(_NODES), _NODES, (_NODES**2 - np.mean(_NODES**2)) / 2], axis=1)
+_FIT = np.linalg.pinv(_TERMS)
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,17 @@ class Motion:
 
     @property
     def total_curvature_hz_s2(self) -> float:
-        return float(np.hypot(self.curvature_hz_s2, np.sqrt(3) * self.wander_hz / self.wander_s**2))
+        return math.hypot(self.curvature_hz_s2, math.sqrt(3) * self.wander_hz / self.wander_s**2)
+
+
+@dataclass(frozen=True, eq=False)
+class PathShapes:
+    """For each of many tracks, what `PathModels` says of its model."""
+
+    names: list[str]
+    is_plain: np.ndarray
+    straying_hz: np.ndarray
+    ripple_hz: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +82,12 @@ class PathModels:
         motions = _motions(scans[cadence.is_on.index(True)], max_curvature)[
             : 1 if cadence.are_beams else None
         ]
-        parts = zip(*(_covariances(motion, scans) for motion in motions), strict=True)
-        return cls(tuple(motion.name for motion in motions), *map(np.array, parts))
+        return cls(tuple(motion.name for motion in motions), *_covariances(motions, scans))
+
+    def shapes(self, models: np.ndarray) -> "PathShapes":
+        """Describe the paths of tracks that have these models."""
+        names = [self.names[model] for model in models]
+        return PathShapes(names, models == PLAIN, self.straying_hz[models], self.ripple_hz[models])
 
     def fit_variances(self, scan: ScanHits, index: int, models: np.ndarray) -> np.ndarray:
         """Return what each model's straying adds to the variances of a hit's frequency and drift."""
@@ -125,21 +143,26 @@ def _motions(scan: ScanHits, max_curvature: float | None) -> list[Motion]:
     return [motion for motion in motions if motion.total_curvature_hz_s2 <= largest]
 
 
-def _covariances(motion: Motion, scans: Sequence[ScanHits]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return a model's covariance of arcs, and in each scan its straying and its ripple."""
+def _covariances(motions: Sequence[Motion], scans: Sequence[ScanHits]) -> tuple[np.ndarray, ...]:
+    """Return each model's covariance of arcs, and in each scan its straying and its ripple."""
     middles_s, lengths_s = np.array([(scan.middle_s, scan.duration_s) for scan in scans]).T
-    nodes = (np.arange(NODES) + 0.5) / NODES - 0.5
-    terms = np.stack([np.ones(NODES), nodes, (nodes**2 - np.mean(nodes**2)) / 2], axis=1)
-    fits = np.linalg.pinv(terms) / lengths_s[:, None, None] ** np.arange(3)[:, None]
-    times_s = middles_s[:, None] + lengths_s[:, None] * nodes
-    wander = motion.wander_hz**2 * np.exp(-((np.subtract.outer(times_s, times_s) / motion.wander_s) ** 2) / 2)
-    covariance = np.einsum("iaj,ijkb->iakb", fits, np.einsum("ijkl,kbl->ijkb", wander, fits))
-    for power, sigma in enumerate((FREE_HZ, FREE_HZ_S, motion.curvature_hz_s2 / 2)):
-        arcs = np.einsum("iaj,ij->ia", fits, sigma * times_s**power)
-        covariance += np.multiply.outer(arcs, arcs)
-    each = np.arange(len(scans))
-    covariance[each, 0, each, 0] += motion.hop_hz**2
-    residual = np.eye(NODES) - terms @ np.linalg.pinv(terms)
-    ripple = np.maximum(np.einsum("jl,ilij->i", residual, wander) / NODES, 0)
-    bow = covariance[each, 2, each, 2] * lengths_s**4 * np.mean(terms[:, 2] ** 2)
+    fits = _FIT / lengths_s[:, None, None] ** np.arange(3)[:, None]  # [scan, term, node]
+    times_s, each = middles_s[:, None] + lengths_s[:, None] * _NODES, np.arange(len(scans))
+    powers = [np.einsum("iaj,ij->ia", fits, times_s**power) for power in range(3)]
+    level, slope, bend = (np.multiply.outer(arcs, arcs) for arcs in powers)
+    wanders = {turn_s: _unit_wander(turn_s, times_s, fits) for turn_s in {m.wander_s for m in motions}}
+    covariance = np.array(
+        [m.curvature_hz_s2**2 / 4 * bend + m.wander_hz**2 * wanders[m.wander_s][0] for m in motions]
+    )
+    covariance += FREE_HZ**2 * level + FREE_HZ_S**2 * slope
+    covariance[:, each, 0, each, 0] += np.array([[m.hop_hz**2] for m in motions])
+    ripple = np.array([m.wander_hz**2 * wanders[m.wander_s][1] for m in motions])
+    bow = covariance[:, each, 2, each, 2] * lengths_s**4 * np.mean(_TERMS[:, 2] ** 2)
     return covariance, np.sqrt(ripple + bow), np.sqrt(ripple)
+
+
+def _unit_wander(turn_s: float, times_s: np.ndarray, fits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the covariance of the arcs of a wander of 1 Hz, and the variance that each scan's arc misses."""
+    wander = np.exp(-((np.subtract.outer(times_s, times_s) / turn_s) ** 2) / 2)
+    missed = np.einsum("jl,ilij->i", np.eye(len(_NODES)) - _TERMS @ _FIT, wander) / len(_NODES)
+    return np.einsum("iaj,ijkb->iakb", fits, np.einsum("ijkl,kbl->ijkb", wander, fits)), missed.clip(0)

@@ -63,7 +63,7 @@ def plot_hits(hits: pa.Table) -> Plot:
 
 def plot_occupancy(run: Run) -> Plot:
     """Plot the flagged share of the pixels at each frequency, over all of a run's observations."""
-    edges_mhz, share = flag_occupancy(run.observations.to_pylist(), run.parts("flags"))
+    edges_mhz, share = flag_occupancy(run.observations.drop_columns("header").to_pylist(), run.parts("flags"))
     figure = Plot(11, 2.4)
     axes = figure.subplots()
     axes.stairs(np.where(np.isnan(share), 100, 0), edges_mhz, fill=True, color="0.92", label="not observed")

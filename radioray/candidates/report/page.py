@@ -32,6 +32,8 @@ PICTURED_HITS, PICTURED_CANDIDATES = 6, 12
 LEAST_PICTURED_EVENTS = 4
 # One transmitter's hits lie this close in frequency, after drifting for a cadence's length, and in drift.
 REPEAT_HZ, REPEAT_S, REPEAT_HZ_S = 50.0, 2000.0, 0.1
+# The hits of this many observations are merged, to bound the memory that small tables take.
+PARTS_AT_ONCE = 64
 PLOTTED_COLUMNS = ["frequency_mhz", "drift_hz_s", "snr"]
 TEMPLATES = files(__package__) / "templates"
 
@@ -39,7 +41,7 @@ TEMPLATES = files(__package__) / "templates"
 def write_report(run: Run | str | os.PathLike[str]) -> str:
     """Write the report and return its URL. An input that can no longer be read costs only its pictures."""
     run = run if isinstance(run, Run) else Run(run)
-    observations = run.observations
+    observations = run.observations.drop_columns("header")
     script = (TEMPLATES / "sort.js").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     page = environment.from_string((TEMPLATES / "report.html").read_text(encoding="utf-8")).render(
@@ -85,8 +87,9 @@ def _hits(run: Run) -> dict[str, Any]:
     for part in filter(len, run.parts("hits")):
         plotted.append(part.select(PLOTTED_COLUMNS))
         strongest.append(_strongest(part))
-        if len(strongest) > 64:
+        if len(strongest) > PARTS_AT_ONCE:
             strongest = [_strongest(pa.concat_tables(strongest))]
+            plotted[-PARTS_AT_ONCE:] = [pa.concat_tables(plotted[-PARTS_AT_ONCE:]).combine_chunks()]
     points, rows = pa.concat_tables(plotted), _strongest(pa.concat_tables(strongest)).to_pylist()
     return {
         "hits": rows,
