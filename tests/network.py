@@ -21,12 +21,12 @@ ROOT = Path(__file__).parents[1]
 TIMEOUT_S = 600
 
 
-def wait_until(condition, what, timeout_s=180):
+def wait_until(condition, what, timeout_s=180, every_s=0.05):
     """Poll until `condition()` gives something true, and return that."""
     deadline = time.monotonic() + timeout_s
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(every_s)
     return found
 
 
@@ -52,6 +52,7 @@ class Network:
         self._holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         if self._holder.stdout.readline() != b"ready\n":
             needs.lacking("this machine does not let tests make a network namespace")
+        self.pid = self._holder.pid
         self._name = os.readlink(f"/proc/{self._holder.pid}/ns/net")
         as_user = ["--user", "--preserve-credentials"] if as_root else []
         self._enter = [needs.program("nsenter"), f"--target={self._holder.pid}", "--net", *as_user]
