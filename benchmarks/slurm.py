@@ -96,7 +96,7 @@ def drill(folder, networks):
     assert radioray.Run(folder / "run").observations["status"].to_pylist() == ["done"] * N_FILES
     assert 0 < n_before == N_FILES - sum(call.startswith("1 ") for call in calls)
     assert {call.split()[1] for call in calls} == set(ADDRESSES)
-    assert set(re.findall(r"Local node IP\D+(?:\d+m)*([\d.]+)", log)) == set(ADDRESSES.values()), log
+    assert set(re.findall(r"Local node IP.*?(\d+\.\d+\.\d+\.\d+)", log)) == set(ADDRESSES.values()), log
     print(f"passed: {n_before} of {N_FILES} inputs before the time limit, and the rest after it")
 
 

@@ -26,6 +26,8 @@ RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_TMPDIR=/tmp/ray$SLURM_JOB_ID.${SLURM_RESTART_COUNT:-0}
 # Even with statistics off, Ray reports that they are, unless it is sent to a port where nothing listens.
 export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:1
+# Nothing is left to do when the job ends, so its nodes need not wait for their tasks.
+export RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S=0
 
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 on_node() { srun --nodes=1 --ntasks=1 --nodelist="$1" --cpu-bind=none --overlap "${@:2}"; }
@@ -41,7 +43,8 @@ print(probe.getsockname()[0])' "$(slurm_address "$2")"
 }
 
 start_node() {
-    on_node "$1" ray start --block --node-ip-address="$2" --object-store-memory=1073741824 "${@:3}" &
+    on_node "$1" ray start --block --node-ip-address="$(address_of "$1" "$2")" \
+        --object-store-memory=1073741824 "${@:3}"
 }
 
 wait_for_nodes() {
@@ -65,10 +68,10 @@ PYTHON
 
 head_ip=$(address_of "${nodes[0]}" "${nodes[-1]}")
 port=$((20000 + SLURM_JOB_ID % 10000))
-start_node "${nodes[0]}" "$head_ip" --head --port="$port" --include-dashboard=false
+start_node "${nodes[0]}" "${nodes[-1]}" --head --port="$port" --include-dashboard=false &
 wait_for_nodes 1
 for node in "${nodes[@]:1}"; do
-    (start_node "$node" "$(address_of "$node" "${nodes[0]}")" --address="$head_ip:$port" && wait) &
+    start_node "$node" "${nodes[0]}" --address="$head_ip:$port" &
 done
 wait_for_nodes "${#nodes[@]}"
 

@@ -17,7 +17,7 @@ def cadence(
     on: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="SOURCE", help="An ON source; may be repeated.", show_default="each cadence's first"
+            metavar="SOURCE", help="An ON source; may be repeated.", show_default="those that repeat"
         ),
     ] = None,
     group: Annotated[
@@ -30,15 +30,13 @@ def cadence(
     ] = None,
     max_curvature: Annotated[
         float | None,
-        typer.Option(
-            metavar="HZ_S2", help="Largest change of drift.", show_default="twice that of Earth's rotation"
-        ),
+        typer.Option(metavar="HZ_S2", help="Largest change of drift.", show_default="no limit"),
     ] = None,
     address: options.Address = None,
     cpus: options.Cpus = None,
     verbose: options.Verbose = False,
 ) -> None:
-    """Follow each signal through its ON and OFF scans, and write RUN/events with the candidates ranked."""
+    """Follow each signal through its ON and OFF scans or beams, and write RUN/events, ranked."""
     from radioray.candidates.cadences import cadence
     from radioray.cli.candidate_summaries import print_cadence
 
@@ -46,7 +44,8 @@ def cadence(
         run, on=on or (), groups=group or (), max_curvature=max_curvature, address=address, cpus=cpus
     )
     print_cadence(result)
-    raise typer.Exit(1 if "failed" in result.cadences["status"].to_pylist() else 0)
+    statuses = set(result.cadences["status"].to_pylist())
+    raise typer.Exit(1 if "failed" in statuses or "done" not in statuses else 0)
 
 
 @app.command()

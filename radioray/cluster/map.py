@@ -2,6 +2,7 @@
 
 import pickle
 import traceback
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, TypeVar
@@ -38,16 +39,13 @@ def map_items(
     result. An exception in `function` is raised here as itself.
     """
     for pickled in _datasets(items):
-        unanswered = set(range(len(pickled)))
         for index, (result, error) in _map_dataset(function, pickled, gpus):
-            unanswered.discard(index)
-            if error is not None:
+            if isinstance(error, WorkerCrashed) and if_crashed is not None:
+                yield if_crashed(pickle.loads(pickled[index]))
+            elif error is not None:
                 raise error
-            yield result
-        for item in (pickle.loads(pickled[index]) for index in sorted(unanswered)):
-            if if_crashed is None:
-                raise WorkerCrashed(f"a worker died {TRIES} times on {item}")
-            yield if_crashed(item)
+            else:
+                yield result
 
 
 def _datasets(items: Iterable[Any]) -> Iterator[list[bytes]]:
@@ -62,39 +60,63 @@ def _datasets(items: Iterable[Any]) -> Iterator[list[bytes]]:
         yield pickled
 
 
-def _map_dataset(function: Callable, items: list[bytes], gpus: float) -> Iterator[tuple[int, tuple]]:
-    """Yield each item's index and outcome. An item whose worker died on every try is left out."""
-    import ray.data
+class _Tries:
+    """Counts how often each item has been begun, which Ray does not tell a task."""
 
+    def __init__(self) -> None:
+        self._counts: Counter[int] = Counter()
+
+    def begin(self, index: int) -> int:
+        self._counts[index] += 1
+        return self._counts[index]
+
+
+def _map_dataset(function: Callable, items: list[bytes], gpus: float) -> Iterator[tuple[int, tuple]]:
+    """Yield each item's index, with its result and its error."""
+    import ray.data
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    # Beside the driver, since any other node may be lost.
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    tries = (
+        ray.remote(_Tries)
+        .options(num_cpus=0, scheduling_strategy=here, max_restarts=-1, max_task_retries=-1)
+        .remote()
+    )
     rows = [{"index": index, "item": item} for index, item in enumerate(items)]
-    dataset: Any = ray.data.from_items(rows, override_num_blocks=len(rows))
-    dataset.context.max_errored_blocks = -1
-    results = dataset.map_batches(
-        # Pickled here, so that a worker that can't load it says why, and is not taken to have died.
-        partial(_call, cloudpickle.dumps(function)),
+    results: Any = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
+        # Pickled here, so that a worker that can't load it says why.
+        partial(_call, cloudpickle.dumps(function), tries),
         batch_size=1,
         batch_format="pyarrow",
         compute=ray.data.TaskPoolStrategy(size=cpu_limit()),
         num_cpus=1,
         num_gpus=gpus,
-        max_retries=TRIES - 1,
         max_calls=0,  # Ray would end a GPU worker, and unload its models, after every item.
     )
-    for batch in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-        for row in batch.to_pylist():
-            yield row["index"], pickle.loads(row["outcome"])
+    try:
+        for batch in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+            for row in batch.to_pylist():
+                yield row["index"], pickle.loads(row["outcome"])
+    finally:
+        if ray.is_initialized():
+            ray.kill(tries)
 
 
-def _call(function: bytes, batch: Any) -> Any:
+def _call(function: bytes, tries: Any, batch: Any) -> Any:
     import pyarrow as pa
 
-    outcomes = [_outcome(function, item) for item in batch["item"].to_pylist()]
+    outcomes = [_outcome(function, tries, row["index"], row["item"]) for row in batch.to_pylist()]
     return pa.table({"index": batch["index"], "outcome": outcomes})
 
 
-def _outcome(function: bytes, item: bytes) -> bytes:
+def _outcome(function: bytes, tries: Any, index: int, item: bytes) -> bytes:
     """Return the result or the exception as a value, since Ray Data would wrap an exception and print it."""
+    import ray
+
     try:
+        if ray.get(tries.begin.remote(index)) > TRIES:
+            raise WorkerCrashed(f"a worker died {TRIES} times on {pickle.loads(item)}")
         return cloudpickle.dumps((pickle.loads(function)(pickle.loads(item)), None))
     except Exception as error:
         error.add_note(f"On the worker:\n{traceback.format_exc()}")

@@ -1,6 +1,5 @@
 """From a run's rows back to pixels: an observation's flags as a mask, and the data around a hit."""
 
-import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -26,12 +25,6 @@ def geometry_of(row: Mapping[str, Any]) -> Geometry:
     """Return the axes in a row of `observations`."""
     names = "n_samples", "n_channels", "fch1_mhz", "foff_hz", "tsamp_s", "start_mjd", "source_name", "nfpc"
     return Geometry(**{name: row[name] for name in names})
-
-
-def run_digest(observations: pa.Table) -> str:
-    """Hash the inputs of a run. The hash changes whenever a sweep adds an input or does one again."""
-    rows = observations.select(["observation", "status", "size_bytes", "stamp"]).sort_by("observation")
-    return hashlib.sha256(repr(rows.to_pydict()).encode()).hexdigest()[:16]
 
 
 @contextmanager
