@@ -230,6 +230,3 @@ def _merged(parts: Iterator[pa.Table], by_observation: bool = False) -> pa.Table
         return table.combine_chunks()
     slices = (table.slice(starts[index], stops[index] - starts[index]) for index in order)
     return _merged(slices)
-
-
-observation_key = name_hash

@@ -15,7 +15,7 @@ from radioray.cli.main import app
 from radioray.errors import UsageError
 from radioray.formats.measurement_set import flag_layers
 from radioray.runs.apply import apply
-from radioray.runs.run import observation_key
+from radioray.runs.markers import name_hash
 from radioray.tables import FLAGS
 from tests.formats.made_files import powers, write_fil
 from tests.formats.made_sets import WINDOWS, cells, flat, opened, plane, snapshot, write_ms, write_multi_ms
@@ -26,9 +26,7 @@ def swept(path, out, channels=None):
     run = radioray.sweep(path, out, cpus=1)
     if channels:
         row = dict(zip(FLAGS.names, [str(path), "0-1:xx:0", 0, 24, *channels, 1], strict=False))
-        pq.write_table(
-            pa.Table.from_pylist([row], FLAGS), out / f"flags/{observation_key(str(path))}.parquet"
-        )
+        pq.write_table(pa.Table.from_pylist([row], FLAGS), out / f"flags/{name_hash(str(path))}.parquet")
     return run
 
 
