@@ -41,8 +41,14 @@ def _band(value: Any) -> tuple[float, float]:
     return low, high
 
 
-# Low and high frequency, in MHz.
-Band = Annotated[tuple[float, float], BeforeValidator(_band)]
+def _bands(value: Any) -> tuple[tuple[float, float], ...]:
+    """Read a list of ranges, or a single one, and put them in order."""
+    is_list = isinstance(value, list | tuple) and not (value and isinstance(value[0], int | float))
+    return tuple(sorted({_band(each) for each in (value if is_list else [value])}))
+
+
+# Ranges of frequency, each as low and high in MHz.
+Bands = Annotated[tuple[tuple[float, float], ...], BeforeValidator(_bands)]
 
 
 def model_name(choice: Any) -> str:
@@ -77,20 +83,8 @@ class SearchSettings(Strict):
     flag_threshold: float | None = Field(
         None, gt=0, lt=1, description="The score that makes a flag; by default the model's own."
     )
-    protect: tuple[Band, ...] = Field((), description="Ranges of MHz that are never flagged.")
+    protect: Bands = Field((), description="Ranges of MHz that are never flagged.")
     data_column: str | None = Field(None, description="The column of a Measurement Set; by default DATA.")
-
-    @field_validator("protect", mode="before")
-    @classmethod
-    def _as_list(cls, value: Any) -> Any:
-        """Take one range for a list of one."""
-        is_pair = isinstance(value, list | tuple) and bool(value) and isinstance(value[0], int | float)
-        return [value] if isinstance(value, str) or is_pair else value
-
-    @field_validator("protect")
-    @classmethod
-    def _in_order(cls, bands: tuple[Band, ...]) -> tuple[Band, ...]:
-        return tuple(sorted(set(bands)))
 
     def with_model_names(self) -> "SearchSettings":
         """Return just these settings, with a name for each model that was given as an object."""

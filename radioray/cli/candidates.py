@@ -1,6 +1,6 @@
 """The commands cadence, report, export and inject."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -59,6 +59,7 @@ def report(run: RunUrl, verbose: options.Verbose = False) -> None:
 
 @app.command()
 def export(
+    context: typer.Context,
     run: RunUrl,
     format: Annotated[
         str,
@@ -67,13 +68,21 @@ def export(
         ),
     ],
     out: Annotated[str, typer.Option(metavar="DIR", help="Folder or URL for the files.")],
+    min_snr: options.CutSnr = None,
+    max_snr: options.CutSnr = None,
+    min_drift: options.CutDrift = None,
+    max_drift: options.CutDrift = None,
+    min_width: options.CutWidth = None,
+    max_width: options.CutWidth = None,
+    band: options.Band = None,
+    exclude: options.Exclude = None,
     verbose: options.Verbose = False,
 ) -> None:
     """Write a run as files that other tools read."""
     from radioray.cli.candidate_summaries import print_export
     from radioray.runs.exports.files import export
 
-    result = export(run, format, out)
+    result = export(run, format, out, **_cuts(context))
     print_export(result, out)
     raise typer.Exit(1 if result.errors else 0)
 
@@ -113,3 +122,10 @@ def inject(
     result = inject(inputs, out, config=config, **tones, **search, address=address, cpus=cpus, device=device)
     print_injection(result)
     raise typer.Exit(1 if result.errors else 0)
+
+
+def _cuts(context: typer.Context) -> dict[str, Any]:
+    """Pick out the options that are cuts, and were given."""
+    from radioray.runs.cuts import Cuts
+
+    return {name: context.params[name] for name in Cuts.model_fields if context.params[name] is not None}

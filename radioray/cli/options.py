@@ -90,3 +90,10 @@ Protect = Annotated[
 DataColumn = Annotated[
     str | None, typer.Option(metavar="NAME", help="The column of a Measurement Set.", show_default="DATA")
 ]
+Band = Annotated[list[str] | None, typer.Option(metavar="LOW:HIGH", help="Only these MHz; may be repeated.")]
+Exclude = Annotated[
+    list[str] | None, typer.Option(metavar="LOW:HIGH", help="All but these MHz; may be repeated.")
+]
+CutSnr = Annotated[float | None, typer.Option(metavar="SNR", help="A cut in S/N.")]
+CutDrift = Annotated[float | None, typer.Option(metavar="HZ_S", help="A cut in drift, of either sign.")]
+CutWidth = Annotated[float | None, typer.Option(metavar="HZ", help="A cut in width.")]

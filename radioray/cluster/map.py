@@ -78,7 +78,7 @@ def _map_dataset(function: Callable, items: list[bytes], gpus: float) -> Iterato
 
     # Beside the driver, since any other node may be lost.
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    tries = (
+    tries: Any = (
         ray.remote(_Tries)
         .options(num_cpus=0, scheduling_strategy=here, max_restarts=-1, max_task_retries=-1)
         .remote()

@@ -4,14 +4,17 @@ import os
 import posixpath
 import tempfile
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from radioray.errors import InputError, UsageError
 from radioray.formats.registry import extensions, format_named
+from radioray.runs.cuts import Cuts
 from radioray.runs.exports.csv import write_csv
 from radioray.runs.exports.dat import write_dat
 from radioray.runs.exports.notes import note_export
@@ -22,6 +25,7 @@ from radioray.runs.run import SWEPT_TABLES, Run
 from radioray.storage import stores
 from radioray.storage.output_folder import OutputFolder
 from radioray.storage.stores import writing
+from radioray.storage.yaml_file import validated
 
 # Names the run whose exports a folder holds, and lists all exported `files` and that run's `run_files`.
 MANIFEST = ".radioray-export.json"
@@ -41,13 +45,18 @@ class Export:
     errors: list[str] = field(default_factory=list)
 
 
-def export(run: Run | str | os.PathLike[str], format: str, out: str | os.PathLike[str]) -> Export:
-    """Write turboSETI's "dat" files, the tables as "csv" or "parquet", or pyuvdata's "uvflag" files."""
+def export(
+    run: Run | str | os.PathLike[str], format: str, out: str | os.PathLike[str], **cuts: Any
+) -> Export:
+    """Write turboSETI's "dat" files, the tables as "csv" or "parquet", or pyuvdata's "uvflag" files.
+
+    The keywords are those of `Cuts`, and apply to hits and events.
+    """
     plans = {"dat": _dat_files, "csv": _csv_files, "parquet": _parquet_files, "uvflag": _uvflag_files}
     if format not in plans:
         raise UsageError(f"the format must be dat, csv, parquet or uvflag, not {format!r}")
     run, result = run if isinstance(run, Run) else Run(run), Export()
-    digest, writers = run.digest, plans[format](run, result.skipped)
+    digest, writers = run.digest, plans[format](run, validated(Cuts, cuts, "export"), result.skipped)
     folder = _take_folder(OutputFolder.at(out, MANIFEST, "an export"), run, format, list(writers))
     for name, write in writers.items():
         try:
@@ -61,15 +70,25 @@ def export(run: Run | str | os.PathLike[str], format: str, out: str | os.PathLik
     return result
 
 
-def _csv_files(run: Run, skipped: list[str]) -> Writers:
-    return {f"{name}.csv": partial(write_csv, run.parts(name)) for name in _current_tables(run, skipped)}
-
-
-def _parquet_files(run: Run, skipped: list[str]) -> Writers:
+def _csv_files(run: Run, cuts: Cuts, skipped: list[str]) -> Writers:
     return {
-        f"{name}.parquet": partial(write_sorted if name == "hits" else write_parquet, run.parts(name))
+        f"{name}.csv": partial(write_csv, _cut_parts(run, name, cuts))
         for name in _current_tables(run, skipped)
     }
+
+
+def _parquet_files(run: Run, cuts: Cuts, skipped: list[str]) -> Writers:
+    return {
+        f"{name}.parquet": partial(
+            write_sorted if name == "hits" else write_parquet, _cut_parts(run, name, cuts)
+        )
+        for name in _current_tables(run, skipped)
+    }
+
+
+def _cut_parts(run: Run, name: str, cuts: Cuts) -> Iterator[pa.Table]:
+    for part in run.parts(name):
+        yield part.filter(cuts.keeps(part)) if cuts and name in ("hits", "events") else part
 
 
 def _current_tables(run: Run, skipped: list[str]) -> list[str]:
@@ -79,17 +98,20 @@ def _current_tables(run: Run, skipped: list[str]) -> list[str]:
     return [name for name in (*SWEPT_TABLES, "events", "cadences") if run.has_table(name)]
 
 
-def _dat_files(run: Run, skipped: list[str]) -> Writers:
+def _dat_files(run: Run, cuts: Cuts, skipped: list[str]) -> Writers:
     """Plan a file for each input that was searched. An empty file for another would mean an empty sky."""
     rows = _chosen(run, lambda row: bool(row["searched_fraction"]), "searched for signals", skipped)
 
     def write(row: Row, path: Path) -> None:
-        write_dat(row, run.hits_of(row["observation"]), run.settings.max_drift, path)
+        hits = run.hits_of(row["observation"])
+        write_dat(row, hits.filter(cuts.keeps(hits)), run.settings.max_drift, path)
 
     return {f"{name}.dat": partial(write, row) for name, row in _named(rows).items()}
 
 
-def _uvflag_files(run: Run, skipped: list[str]) -> Writers:
+def _uvflag_files(run: Run, cuts: Cuts, skipped: list[str]) -> Writers:
+    if cuts:
+        raise UsageError("cuts apply to hits and events, and a uvflag export has neither")
     flagged = run.settings.flagger != "none"
     rows = _chosen(
         run,
