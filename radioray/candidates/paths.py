@@ -90,8 +90,9 @@ class PathModels:
         return PathShapes(names, models == PLAIN, self.straying_hz[models], self.ripple_hz[models])
 
     def fit_variances(self, scan: ScanHits, index: int, models: np.ndarray) -> np.ndarray:
-        """Return what each model's straying adds to the variances of a hit's frequency and drift."""
-        return (self.straying_hz[models, index, None] * STRAYING_ERRORS / [1, scan.duration_s]) ** 2
+        """Return what each model adds to the variances of a hit's frequency and drift: if plain, none."""
+        straying_hz = np.where(models == PLAIN, 0, self.straying_hz[models, index])
+        return (straying_hz[:, None] * STRAYING_ERRORS / [1, scan.duration_s]) ** 2
 
 
 @dataclass(frozen=True, eq=False)

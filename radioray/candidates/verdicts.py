@@ -124,7 +124,9 @@ def judge(signal: Signal, is_on: np.ndarray, patches: Mapping[int, Patch], touch
     elif not is_everywhere:
         verdict = _why_unseen(expected[is_on & ~is_seen], found.is_in_band[is_on & ~is_seen])
     else:
-        verdict = CANDIDATE if rules_out(snrs[is_off], expected[is_off]) else UNVERIFIED
+        verdict = (
+            CANDIDATE if rules_out(np.fmax(snrs, found.loose_snrs)[is_off], expected[is_off]) else UNVERIFIED
+        )
     return Judgement(verdict, ~is_off, signal.path.arcs[0], snrs, expected, off_chance, in_sidelobe)
 
 
@@ -170,13 +172,14 @@ def _noise(signal: Signal, patches: Mapping[int, Patch]) -> np.ndarray:
 class _Measurements:
     """What the pixels say of one signal in each scan, filled in step by step.
 
-    `depths` are the S/N of a signal whose power is one of the scan's `sigmas`.
+    `depths` are the S/N of a signal whose power is one of the scan's `sigmas`. `loose_snrs` are the most
+    that each OFF scan alone shows of a path that is not plain.
     """
 
     def __init__(self, signal: Signal, patches: Mapping[int, Patch]) -> None:
         self.signal, self.patches, self.snrs = signal, patches, signal.hit_snrs.copy()
         self.depths, self.is_in_band = np.full(len(self.snrs), np.nan), np.isfinite(self.snrs)
-        self.sigmas = _noise(signal, patches)
+        self.sigmas, self.loose_snrs = _noise(signal, patches), np.full(len(self.snrs), np.nan)
         for index, patch in patches.items():
             if self.is_in_band[index]:
                 line = line_of(patch.scan, signal.arc(index), signal.hit_widths_hz[index])
@@ -227,6 +230,8 @@ class _Measurements:
         """
         alone = [self._search_alone(index, strip) for index, strip in strips.items()]
         chances, snrs = np.array([(finding.chance, finding.snr) for finding in alone]).T
+        if not self.signal.is_plain:
+            self.loose_snrs[list(strips)] = snrs
         yield len(alone) * chances.min() / ALONE_SHARE, snrs
         # Fisher's method, for a path too loose to be searched through all of the scans at once.
         yield chdtrc(2 * len(alone), -2 * np.log(chances.clip(1e-300)).sum()) / APART_SHARE, snrs
