@@ -1,6 +1,6 @@
 """Crowded synthetic cadences through radioray and through turboSETI's strictest filter, side by side.
 
-python -m benchmarks.cadences [--cadences 50] [--first-seed 1000] [--no-peer]
+python -m benchmarks.cadences [--cadences 50] [--first-seed 1000] [--wander HZ] [--no-peer]
 """
 
 import argparse
@@ -12,13 +12,17 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
+
 from radioray.candidates.cadences import cadence
 from radioray.formats.writer import write_filterbank
 from radioray.sweeping.driver import sweep
 from radioray.synthesis.cadences import SKY, crowded_cadence
+from radioray.synthesis.noise import GBT_TSAMP_S
 
 # Wide enough for turboSETI, which places a smeared tone less well.
 MATCH_HZ, MATCH_HZ_S = 60.0, 0.15
+SCAN_S = 15 * GBT_TSAMP_S
 
 
 def radioray_events(paths, folder, detector):
@@ -27,7 +31,7 @@ def radioray_events(paths, folder, detector):
 
 
 def turboseti_candidates(paths, folder):
-    """At its usual S/N of 10: in every ON scan and no OFF scan, and not at zero drift."""
+    """List what turboSETI keeps at its usual S/N of 10: in every ON scan and no OFF, and drifting."""
     from turbo_seti.find_doppler.find_doppler import FindDoppler
     from turbo_seti.find_event.find_event_pipeline import find_event_pipeline
 
@@ -47,8 +51,11 @@ def turboseti_candidates(paths, folder):
 
 
 def matches(row, signal):
-    near = abs(row["frequency_mhz"] - signal.tone.frequency_mhz) * 1e6 < MATCH_HZ
-    return near and abs(row["drift_hz_s"] - signal.tone.drift_hz_s) < MATCH_HZ_S
+    start_hz, end_hz = signal.wander_hz(np.array([0, SCAN_S])) if signal.wander_hz else (0, 0)
+    near = abs((row["frequency_mhz"] - signal.tone.frequency_mhz) * 1e6 - start_hz) < MATCH_HZ
+    return (
+        near and abs(row["drift_hz_s"] - signal.tone.drift_hz_s - (end_hz - start_hz) / SCAN_S) < MATCH_HZ_S
+    )
 
 
 def score(candidates, signals):
@@ -67,11 +74,12 @@ def main():
     parser.add_argument("--cadences", type=int, default=50)
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--detector", default="cascade")
+    parser.add_argument("--wander", type=float, default=0, help="r.m.s. Hz of every drifting signal")
     parser.add_argument("--no-peer", action="store_true")
     arguments = parser.parse_args()
     totals, seconds = {"radioray": Counter(), "turboSETI": Counter()}, Counter()
     for seed in range(arguments.first_seed, arguments.first_seed + arguments.cadences):
-        planted = crowded_cadence(seed)
+        planted = crowded_cadence(seed, wander_hz=arguments.wander)
         with tempfile.TemporaryDirectory() as name:
             paths = [Path(name, f"scan{index}.h5") for index in range(len(planted.scans))]
             for scan, path in zip(planted.scans, paths, strict=True):

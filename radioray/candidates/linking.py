@@ -34,6 +34,8 @@ MOST_STRAYS = 0.01
 FIRST_STRAY_SHARE = 0.1
 # A track with this many hits is no coincidence.
 CONVINCING_HITS = 3
+# A hit adds nothing to a path whose variance there is under this share of its own, as after a few beams.
+LEAST_GAIN = 0.2
 # Bounds the memory of the covariances.
 TRACKS_AT_ONCE = 4096
 
@@ -136,10 +138,11 @@ def _measure(
     paths: Paths, tracks: Tracks, rows: np.ndarray, scan: ScanHits, index: int, models: PathModels
 ) -> None:
     """Update the paths of some tracks with their hits in one scan."""
-    if len(rows):
-        hits = tracks.hits[rows, index]
-        variances = scan.variances[hits] + models.fit_variances(scan, index, tracks.model[rows])
-        paths.measure(rows, index, scan.measured[hits], variances)
+    hits = tracks.hits[rows, index]
+    variances = scan.variances[hits] + models.fit_variances(scan, index, tracks.model[rows])
+    known = paths.covariance[rows, index, :2, index, :2].diagonal(axis1=1, axis2=2)
+    if (tells := (known > LEAST_GAIN * variances).any(axis=1)).any():
+        paths.measure(rows[tells], index, scan.measured[hits[tells]], variances[tells])
 
 
 class _Linker:

@@ -143,11 +143,21 @@ def demo_cadence(seed: int = 0) -> SyntheticCadence:
     return plant(signals, geometry, sources, np.random.default_rng(seed))
 
 
-def crowded_cadence(seed: int, n_channels: int = 32768, crowd: Mapping[str, int] = CROWD) -> SyntheticCadence:
-    """Plant a crowd of random signals. Each seed is another star, on another day."""
+def crowded_cadence(
+    seed: int, n_channels: int = 32768, crowd: Mapping[str, int] = CROWD, wander_hz: float = 0.0
+) -> SyntheticCadence:
+    """Plant a crowd of random signals. Each seed is another star, on another day.
+
+    Every signal that drifts also wanders by `wander_hz`, r.m.s., turning in about a scan.
+    """
     rng = np.random.default_rng(seed)
     geometry = dataclasses.replace(gbt_geometry(n_channels), start_mjd=50000.0 + seed)
     signals = [_random_signal(role, geometry, rng) for role, count in crowd.items() for _ in range(count)]
+    for index, signal in enumerate(signals):
+        if wander_hz and signal.tone.drift_hz_s:
+            signals[index] = dataclasses.replace(
+                signal, wander_hz=random_wander(wander_hz, geometry.duration_s, rng)
+            )
     offs = "BCD" if seed % 2 else "BBB"
     return plant(signals, geometry, [name for off in offs for name in (f"STAR{seed}", f"{off}{seed}")], rng)
 
