@@ -81,17 +81,20 @@ def local_cpus() -> int:
 
 def _confine(stack: ExitStack, folder: str) -> None:
     from ray._private import node, ray_constants, worker
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
-    forget_token = AuthenticationTokenLoader.instance().reset_cache
-    stack.callback(forget_token)
+    def reread_environment() -> None:
+        Config.initialize("")
+        AuthenticationTokenLoader.instance().reset_cache()
+
+    stack.callback(reread_environment)
     stack.enter_context(overrides.environment(**_private_environment(folder)))
     # The same switch as in the environment, which this process read when it imported Ray.
     stack.enter_context(overrides.attributes(ray_constants, ENABLE_RAY_CLUSTER=False))
     stack.enter_context(overrides.attributes(node.Node, **dict.fromkeys(UNWANTED_DAEMONS, _do_nothing)))
     # Ray prints a page on each death of a worker. The jobs retry those, and report what stays broken.
     stack.enter_context(overrides.attributes(worker, print_to_stdstream=_do_nothing))
-    forget_token()
+    reread_environment()
 
 
 def _do_nothing(*arguments: Any, **options: Any) -> None:
