@@ -63,7 +63,12 @@ def plot_hits(hits: pa.Table) -> Plot:
 
 def plot_occupancy(run: Run) -> Plot:
     """Plot the flagged share of the pixels at each frequency, over all of a run's observations."""
-    edges_mhz, share = flag_occupancy(run.observations.drop_columns("header").to_pylist(), run.parts("flags"))
+    observations = run.observations.drop_columns("header").to_pylist()
+    return plot_flagged_share(*flag_occupancy(observations, run.parts("flags")))
+
+
+def plot_flagged_share(edges_mhz: np.ndarray, share: np.ndarray) -> Plot:
+    """Plot what `flag_occupancy` returns."""
     figure = Plot(11, 2.4)
     axes = figure.subplots()
     axes.stairs(np.where(np.isnan(share), 100, 0), edges_mhz, fill=True, color="0.92", label="not observed")

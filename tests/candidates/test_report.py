@@ -9,23 +9,13 @@ from radioray.candidates.cadences import cadence
 from radioray.candidates.plots import flag_occupancy, plot_hits
 from radioray.candidates.report.page import write_report
 from radioray.candidates.waterfalls import plot_event, plot_hit
+from radioray.errors import UsageError
 from radioray.runs.markers import name_hash
 from radioray.storage.parquet import parquet_bytes
-from tests import needs
 from tests.candidates.made_runs import GEOMETRY, signal, swept, write_cadence
+from tests.candidates.pages import opened
 
 MARKUP = "</script><img src=x onerror=alert(1)>$\\x$"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    program = needs.program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-        )
 
 
 @pytest.fixture(scope="module")
@@ -39,19 +29,6 @@ def run(tmp_path_factory):
     return run
 
 
-def opened(browser, path):
-    """Also gives whatever the page logged, threw, asked or fetched."""
-    page, incidents = browser.new_context(offline=True).new_page(), []
-    for kind in ("console", "pageerror", "dialog"):
-        page.on(kind, incidents.append)
-    page.on(
-        "request",
-        lambda request: request.url.startswith(("data:", f"file://{path}")) or incidents.append(request),
-    )
-    page.goto(f"file://{path}")
-    return page, incidents
-
-
 def test_the_report_opens_offline_sorts_and_keeps_text_as_text(browser, run):
     page, incidents = opened(browser, write_report(run))
     first = page.locator("#event-cards figure").first.inner_text()
@@ -59,13 +36,26 @@ def test_the_report_opens_offline_sorts_and_keeps_text_as_text(browser, run):
     assert f"1. {MARKUP}" in first
     assert "<b>broken.h5: is not a SIGPROC" in page.locator("#failed").inner_text()
     widths = page.evaluate("Array.from(document.images, image => image.naturalWidth)")
-    assert len(widths) == 3 + 1 + 3 + 1  # Events, all hits, each signal once, and flags.
+    assert len(widths) == 1 + 3 + 1  # All hits, each signal once, and flags.
     assert min(widths) > 500
     for descending in (False, True):
         page.locator("#hits").get_by_role("button", name="S/N").click()
         snrs = [float(text) for text in page.locator("#hits td:nth-child(3)").all_inner_texts()]
         assert snrs == pytest.approx(sorted(run.hits["snr"].to_pylist(), reverse=descending), abs=0.06)
     assert incidents == []
+
+
+def test_cuts_apply_to_hits_and_events_and_are_stated(browser, run):
+    page, incidents = opened(browser, write_report(run, min_drift=0.1, max_snr=120))
+    cuts = page.locator("#cuts").inner_text()
+    assert "S/N at most 120; |drift| in Hz/s at least 0.1. They leave out 6 hits and 2 events" in cuts
+    assert page.locator("#hits tbody tr").count() == 3 + 6
+    assert page.locator("#events td:nth-child(3)").all_inner_texts() == ["candidate"]
+    page, more = opened(browser, write_report(run, band="1:2"))
+    assert "no hit that passes the cuts" in page.locator("body").inner_text()
+    assert incidents + more == []
+    with pytest.raises(UsageError, match="min_snr"):
+        write_report(run, min_snr=-1)
 
 
 def test_an_event_s_plot_has_its_signal_on_the_track_in_the_on_scans_only(run):

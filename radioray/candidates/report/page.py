@@ -14,52 +14,66 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from radioray import __version__
-from radioray.candidates.events import with_all_columns
-from radioray.candidates.plots import Plot, plot_hits, plot_occupancy
-from radioray.candidates.verdicts import CANDIDATE, UNVERIFIED
-from radioray.candidates.waterfalls import plot_event, plot_hit
+from radioray.candidates.plots import Plot, flag_occupancy, plot_flagged_share, plot_hits
+from radioray.candidates.report.candidates import MOST_ROWS, candidates_section
+from radioray.candidates.waterfalls import plot_hit
 from radioray.errors import InputError
+from radioray.runs.cuts import Cuts
 from radioray.runs.run import Run
 from radioray.storage import stores
 from radioray.storage.stores import write_result
+from radioray.storage.yaml_file import validated
 from radioray.tables import HITS
 
-# The page holds the first rows of each table; the Parquet files hold them all.
-MOST_ROWS = 1000
-MOST_NOTES, MOST_NAMES = 8, 12
-PICTURED_HITS, PICTURED_CANDIDATES = 6, 12
-# With few candidates, the strongest rejected events fill the pictures up to this many.
-LEAST_PICTURED_EVENTS = 4
+MOST_NOTES, PICTURED_HITS = 8, 6
 # One transmitter's hits lie this close in frequency, after drifting for a cadence's length, and in drift.
 REPEAT_HZ, REPEAT_S, REPEAT_HZ_S = 50.0, 2000.0, 0.1
 # The hits of this many observations are merged, to bound the memory that small tables take.
 PARTS_AT_ONCE = 64
 PLOTTED_COLUMNS = ["frequency_mhz", "drift_hz_s", "snr"]
 TEMPLATES = files(__package__) / "templates"
+SCRIPTS = "sort.js", "panels.js", "labels.js", "vetting.js"
 
 
-def write_report(run: Run | str | os.PathLike[str]) -> str:
-    """Write the report and return its URL. An input that can no longer be read costs only its pictures."""
-    run = run if isinstance(run, Run) else Run(run)
+def write_report(run: Run | str | os.PathLike[str], **cuts: Any) -> str:
+    """Write the report and return its URL. An input that can no longer be read costs only its pictures.
+
+    The keywords are those of `Cuts`, and apply to hits and events.
+    """
+    run, selection = run if isinstance(run, Run) else Run(run), validated(Cuts, cuts, "report")
     observations = run.observations.drop_columns("header")
-    script = (TEMPLATES / "sort.js").read_text(encoding="utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    page = environment.from_string((TEMPLATES / "report.html").read_text(encoding="utf-8")).render(
-        name=stores.redact(run.url).rpartition("/")[2],
-        version=__version__,
-        settings=run.settings,
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        **_observations(run, observations),
-        **_hits(run),
-        **_events(run),
+    script = "\n".join((TEMPLATES / name).read_text(encoding="utf-8") for name in SCRIPTS)
+    page = (
+        _environment()
+        .get_template("report.html")
+        .render(
+            cuts=str(selection),
+            name=stores.redact(run.url).rpartition("/")[2],
+            version=__version__,
+            settings=run.settings,
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            **_observations(run, observations),
+            **_hits(run, selection),
+            **candidates_section(run, observations, selection),
+        )
     )
     url = f"{run.url}/report.html"
     write_result(url, page.encode(errors="replace"))
     return url
 
 
+def _environment() -> jinja2.Environment:
+    loader = jinja2.PackageLoader(__package__)
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment
+
+
 def _observations(run: Run, observations: pa.Table) -> dict[str, Any]:
+    """Gather what the page shows of the inputs and their flags."""
     rows = observations.to_pylist()
     done, failed = ([row for row in rows if row["status"] == status] for status in ("done", "failed"))
     n_pixels = sum(row["n_pixels"] for row in done)
@@ -68,6 +82,7 @@ def _observations(run: Run, observations: pa.Table) -> dict[str, Any]:
         return sum((row[column] or 0) * row["n_pixels"] for row in done) / max(n_pixels, 1)
 
     is_flagged = done and run.settings.flagger != "none"
+    occupancy = flag_occupancy(done, run.parts("flags")) if is_flagged else None
     return {
         "done": sorted(done, key=lambda row: (not row["notes"], row["start_mjd"]))[:MOST_ROWS],
         "failed": failed[:MOST_ROWS],
@@ -77,14 +92,17 @@ def _observations(run: Run, observations: pa.Table) -> dict[str, Any]:
         "n_pixels": n_pixels,
         "searched": share("searched_fraction"),
         "flagged": share("flagged_fraction"),
-        "occupancy": _picture(partial(plot_occupancy, run)) if is_flagged else None,
+        "occupancy": occupancy and _picture(partial(plot_flagged_share, *occupancy)),
     }
 
 
-def _hits(run: Run) -> dict[str, Any]:
-    """Gather what the page shows of the hits. Only three numbers of each are held at once."""
+def _hits(run: Run, cuts: Cuts) -> dict[str, Any]:
+    """Gather what the page shows of the hits that pass the cuts, holding only three numbers of each."""
     strongest, plotted = [HITS.empty_table()], [HITS.empty_table().select(PLOTTED_COLUMNS)]
-    for part in filter(len, run.parts("hits")):
+    n_swept = 0
+    for swept in filter(len, run.parts("hits")):
+        n_swept += len(swept)
+        part = swept.filter(cuts.keeps(swept)) if cuts else swept
         plotted.append(part.select(PLOTTED_COLUMNS))
         strongest.append(_strongest(part))
         if len(strongest) > PARTS_AT_ONCE:
@@ -94,6 +112,7 @@ def _hits(run: Run) -> dict[str, Any]:
     return {
         "hits": rows,
         "n_hits": len(points),
+        "n_cut_hits": n_swept - len(points),
         "hits_plot": _picture(partial(plot_hits, points)) if rows else None,
         "hit_pictures": [(row, _picture(partial(plot_hit, row))) for row in _distinct(rows)],
     }
@@ -118,39 +137,6 @@ def _repeats(row: dict[str, Any], other: dict[str, Any]) -> bool:
 def _strongest(hits: pa.Table) -> pa.Table:
     order = [("snr", "descending"), ("observation", "ascending"), ("frequency_mhz", "ascending")]
     return hits.take(pc.select_k_unstable(hits, MOST_ROWS, order)) if len(hits) else hits
-
-
-def _events(run: Run) -> dict[str, Any]:
-    if not run.has_table("cadences"):
-        return {"cadence_state": "not run"}
-    if run.has_stale_events:
-        return {"cadence_state": "out of date"}
-    cadences = run.table("cadences").to_pylist()
-    events = with_all_columns(run.table("events"))
-    verdicts = Counter(
-        {row["values"]: row["counts"] for row in pc.value_counts(events["verdict"]).to_pylist()}
-    )
-    rows = events.slice(0, MOST_ROWS).to_pylist()
-    unfinished = [row for row in cadences if row["status"] != "done"]
-    n_kept = verdicts[CANDIDATE] + verdicts[UNVERIFIED]
-    pictured = rows[: min(max(n_kept, LEAST_PICTURED_EVENTS), PICTURED_CANDIDATES)]
-    return {
-        "cadence_state": "current",
-        "n_cadences": sum(row["status"] == "done" for row in cadences),
-        "unfinished_cadences": [
-            row | {"files": _names(row["scan_observation"])} for row in unfinished[:MOST_ROWS]
-        ],
-        "verdicts": verdicts,
-        "events": rows,
-        "n_events": len(events),
-        "event_pictures": [(row, _picture(partial(plot_event, run, row))) for row in pictured],
-    }
-
-
-def _names(urls: list[str]) -> str:
-    """List the first few files by name."""
-    names = [url.rpartition("/")[2] for url in urls[:MOST_NAMES]]
-    return ", ".join(names) + f" and {len(urls) - MOST_NAMES:,} more" * (len(urls) > MOST_NAMES)
 
 
 def _picture(plot: Callable[[], Plot]) -> dict[str, str]:

@@ -16,6 +16,7 @@ from radioray.errors import InputError, UsageError
 from radioray.formats.registry import extensions, format_named
 from radioray.runs.cuts import Cuts
 from radioray.runs.exports.csv import write_csv
+from radioray.runs.exports.cutouts import INDEX, cutout_files
 from radioray.runs.exports.dat import write_dat
 from radioray.runs.exports.notes import note_export
 from radioray.runs.exports.parquet import write_parquet, write_sorted
@@ -30,7 +31,7 @@ from radioray.storage.yaml_file import validated
 # Names the run whose exports a folder holds, and lists all exported `files` and that run's `run_files`.
 MANIFEST = ".radioray-export.json"
 FORMAT_VERSION = 1
-EXTENSIONS = {"dat": ".dat", "csv": ".csv", "parquet": ".parquet", "uvflag": ".flags.h5"}
+EXTENSIONS = {"dat": ".dat", "csv": ".csv", "parquet": ".parquet", "uvflag": ".flags.h5", "cutouts": ".fil"}
 
 Writers = dict[str, Callable[[Path], None]]
 Row = dict[str, Any]
@@ -48,13 +49,20 @@ class Export:
 def export(
     run: Run | str | os.PathLike[str], format: str, out: str | os.PathLike[str], **cuts: Any
 ) -> Export:
-    """Write turboSETI's "dat" files, the tables as "csv" or "parquet", or pyuvdata's "uvflag" files.
+    """Write a run as files that other tools read.
 
-    The keywords are those of `Cuts`, and apply to hits and events.
+    The format is turboSETI's "dat", the tables as "csv" or "parquet", pyuvdata's "uvflag", or the
+    candidates' pixels as "cutouts". The keywords are those of `Cuts`, and apply to hits and events.
     """
-    plans = {"dat": _dat_files, "csv": _csv_files, "parquet": _parquet_files, "uvflag": _uvflag_files}
+    plans = {
+        "dat": _dat_files,
+        "csv": _csv_files,
+        "parquet": _parquet_files,
+        "uvflag": _uvflag_files,
+        "cutouts": cutout_files,
+    }
     if format not in plans:
-        raise UsageError(f"the format must be dat, csv, parquet or uvflag, not {format!r}")
+        raise UsageError(f"the format must be dat, csv, parquet, uvflag or cutouts, not {format!r}")
     run, result = run if isinstance(run, Run) else Run(run), Export()
     digest, writers = run.digest, plans[format](run, validated(Cuts, cuts, "export"), result.skipped)
     folder = _take_folder(OutputFolder.at(out, MANIFEST, "an export"), run, format, list(writers))
@@ -168,7 +176,7 @@ def _take_folder(folder: OutputFolder, run: Run, format: str, names: list[str]) 
         (name for name in names if name not in ours and stores.exists(f"{folder.url}/{name}")), None
     ):
         raise folder.refusal(f"holds {taken}, which is not from an export of radioray")
-    outdated = {name for name in own_files.difference(names) if name.endswith(EXTENSIONS[format])}
+    outdated = {name for name in own_files.difference(names) if _is_of_format(name, format)}
     with stores.writing(folder.url):
         for name in outdated:
             stores.remove(f"{folder.url}/{name}")
@@ -176,6 +184,10 @@ def _take_folder(folder: OutputFolder, run: Run, format: str, names: list[str]) 
     lists = {"files": ours, "run_files": own_files}
     folder.write_record(own | {key: sorted(files.union(names) - outdated) for key, files in lists.items()})
     return folder.url
+
+
+def _is_of_format(name: str, format: str) -> bool:
+    return format == "cutouts" if name == INDEX else name.endswith(EXTENSIONS[format])
 
 
 def _place(url: str, write: Callable[[Path], None]) -> None:
