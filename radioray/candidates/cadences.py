@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from radioray.candidates.bands import Band, split_into_bands
+from radioray.candidates.barycentre import site_deg
 from radioray.candidates.beams import Beam
 from radioray.candidates.events import EVENTS, judge_band
 from radioray.candidates.grouping import Cadence, Scan, find_cadences, named_cadence
@@ -23,10 +24,12 @@ from radioray.cluster.session import WORTH_RAY_S, is_shared, is_worth_ray, ray_s
 from radioray.errors import InputError, UsageError
 from radioray.formats.reader import find_observations
 from radioray.formats.registry import format_named
+from radioray.runs.cuts import Cuts
 from radioray.runs.pixels import geometry_of
 from radioray.runs.run import Run
 from radioray.storage import stores
 from radioray.storage.stores import writing
+from radioray.storage.yaml_file import validated
 
 CADENCES = pa.schema(
     {
@@ -42,6 +45,7 @@ CADENCES = pa.schema(
         "scan_observation": pa.list_(pa.string()),
         "scan_source_name": pa.list_(pa.string()),
         "scan_is_on": pa.list_(pa.bool_()),
+        "cuts": pa.string(),
         "run_digest": pa.string(),
     }
 )
@@ -49,7 +53,6 @@ CADENCES = pa.schema(
 PATCHES_PER_S = 500
 # A small table's buffers weigh more than its rows, so this many are merged into one.
 TABLES_AT_ONCE = 256
-RECURRENCE_COLUMNS = ["observation", "source_name", "frequency_mhz", "drift_hz_s"]
 
 Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -70,21 +73,23 @@ def cadence(
     max_curvature: float | None = None,
     address: str | None = None,
     cpus: int | None = None,
+    **cuts: Any,
 ) -> CadenceResult:
     """Write a run's `events` and `cadences`.
 
     `on` names the ON sources, and each of `groups` the files of one cadence, where time, source and band
-    don't tell. `max_curvature` is in Hz/s²; by default there is no limit.
+    don't tell. `max_curvature` is in Hz/s²; by default there is no limit. `cuts`, such as
+    `min_snr=20` or `band="1400:1500"`, choose the events that are kept; every hit still counts as evidence.
     """
-    run = run if isinstance(run, Run) else Run(run)
+    run, chosen = run if isinstance(run, Run) else Run(run), validated(Cuts, cuts, "cadence")
     if run.settings.detector == "none":
         raise UsageError(f"{stores.redact(run.url)} was swept with no detector, so it has no hits to follow")
     if max_curvature is not None and not 0 <= max_curvature < math.inf:
         raise UsageError(f"max_curvature must be zero or more, but is {max_curvature}")
     cadences, unsearched = _group(run, [on] if isinstance(on, str) else on, groups)
     events, failures = _gathered(_map_bands(run, _bands(run, cadences, max_curvature), address, cpus))
-    events = ranked(events, cadences, run.parts("hits", RECURRENCE_COLUMNS))
-    table = _cadence_table(cadences, failures, unsearched, run.digest)
+    events = ranked(events.filter(chosen.keeps(events)), cadences, run)
+    table = _cadence_table(cadences, failures, unsearched, {"cuts": str(chosen), "run_digest": run.digest})
     if failures and _has_whole_analysis(run):
         raise InputError(f"{next(iter(failures.values()))} (the events of the earlier analysis are kept)")
     with writing(run.url):
@@ -149,7 +154,7 @@ def _scan(row: dict[str, Any]) -> Scan:
     header = json.loads(row["header"])
     number = header.get("ibeam")
     beam = Beam(number if isinstance(number, int) else None, format_named(row["format"]).position_deg(header))
-    return Scan(row["observation"], geometry_of(row), beam)
+    return Scan(row["observation"], geometry_of(row), beam, site_deg(header))
 
 
 def _bands(run: Run, cadences: list[Cadence], max_curvature: float | None) -> Iterator[Band]:
@@ -192,7 +197,7 @@ def _judged(band: Band) -> tuple[int, pa.Table | str]:
 
 
 def _cadence_table(
-    cadences: list[Cadence], failures: dict[int, str], unsearched: list[str], digest: str
+    cadences: list[Cadence], failures: dict[int, str], unsearched: list[str], shared: dict[str, str]
 ) -> pa.Table:
     """Return a row for each cadence, and one for all of the inputs that were not searched."""
     rows: list[dict[str, Any]] = [
@@ -209,11 +214,10 @@ def _cadence_table(
             "scan_observation": [scan.observation for scan in group.scans],
             "scan_source_name": [scan.geometry.source_name for scan in group.scans],
             "scan_is_on": list(group.is_on),
-            "run_digest": digest,
         }
         for number, group in enumerate(cadences)
     ]
     if unsearched:
         row = {"status": "incomplete", "problem": "not searched by the sweep", "scan_observation": unsearched}
-        rows.append(row | {"cadence": len(rows), "run_digest": digest})
-    return pa.Table.from_pylist(rows, schema=CADENCES)
+        rows.append(row | {"cadence": len(rows)})
+    return pa.Table.from_pylist([row | shared for row in rows], schema=CADENCES)

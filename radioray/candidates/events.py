@@ -1,12 +1,16 @@
 """The `events` table: a row for each signal, with its verdict and the evidence of each scan."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from radioray.candidates.bands import Band, judge_tracks
+from radioray.candidates.barycentre import doppler_factors
+from radioray.candidates.grouping import Scan
 from radioray.candidates.verdicts import Judgement, together
+from radioray.spectrogram import SECONDS_IN_DAY
 
 EVENTS = pa.schema(
     {
@@ -16,6 +20,8 @@ EVENTS = pa.schema(
         "beam": pa.int64(),
         "frequency_mhz": pa.float64(),
         "drift_hz_s": pa.float64(),
+        "barycentric_frequency_mhz": pa.float64(),
+        "barycentric_drift_hz_s": pa.float64(),
         "curvature_hz_s2": pa.float64(),
         "path": pa.string(),
         "width_hz": pa.float64(),
@@ -26,7 +32,9 @@ EVENTS = pa.schema(
         "in_sidelobe": pa.bool_(),
         "n_on": pa.int64(),
         "n_off": pa.int64(),
+        "family_hits": pa.int64(),
         "other_sources": pa.int64(),
+        "look_alikes": pa.list_(pa.string()),
         "is_steady": pa.bool_(),
         "cadence": pa.int64(),
         "start_mjd": pa.float64(),
@@ -55,7 +63,9 @@ def judge_band(band: Band) -> pa.Table:
         "rank": 0,
         "source_name": first_on.geometry.source_name,
         "beam": first_on.beam.number,
+        "family_hits": None,
         "other_sources": None,
+        "look_alikes": None,
         "cadence": band.number,
         "start_mjd": first_on.geometry.start_mjd,
     }
@@ -103,6 +113,7 @@ def _path_columns(band: Band, rows: list[int], judgements: list[Judgement]) -> d
     return {
         "frequency_mhz": start_mhz[:, ons[0]],
         "drift_hz_s": drift[:, ons[0]],
+        **_barycentric_columns(first.scan, start_mhz[:, ons[0]], drift[:, ons[0]]),
         "curvature_hz_s2": curvature,
         "path": [band.shapes.names[row] for row in rows],
         "width_hz": band.width_hz[rows],
@@ -111,6 +122,19 @@ def _path_columns(band: Band, rows: list[int], judgements: list[Judgement]) -> d
         "scan_drift_hz_s": drift.tolist(),
         "scan_curvature_hz_s2": arcs[..., 2].tolist(),
     }
+
+
+def _barycentric_columns(scan: Scan, start_mhz: np.ndarray, drift_hz_s: np.ndarray) -> dict[str, Any]:
+    """Refer frequencies and drifts in a scan to the barycentre. They are null where its site is unknown."""
+    columns: Sequence[Any] = [[None] * len(start_mhz)] * 2
+    # A header with no position gives zeros.
+    if scan.site_deg and scan.beam.position_deg and any(scan.beam.position_deg):
+        geometry = scan.geometry
+        span_s = max(geometry.n_samples - 1, 1) * geometry.tsamp_s
+        mjd = geometry.start_mjd + (geometry.tsamp_s / 2 + np.array([0, span_s])) / SECONDS_IN_DAY
+        first, last = doppler_factors(scan.site_deg, scan.beam.position_deg, mjd)
+        columns = start_mhz * first, drift_hz_s * last + start_mhz * 1e6 * (last - first) / span_s
+    return dict(zip(("barycentric_frequency_mhz", "barycentric_drift_hz_s"), columns, strict=True))
 
 
 def _evenly_together(snrs: np.ndarray) -> np.ndarray:

@@ -34,6 +34,7 @@ class Scan:
     observation: str
     geometry: Geometry
     beam: Beam = field(default_factory=Beam)
+    site_deg: tuple[float, float] | None = None
 
     @property
     def source(self) -> str:

@@ -38,6 +38,8 @@ def print_cadence(result: CadenceResult) -> None:
     n_done = len(cadences) - len(unfinished)
     followed = f"Followed {many(len(result.events), 'signal')} through {many(n_done, 'cadence')}"
     print(f"{followed}: {counts}." if counts else f"{followed}.")
+    if cadences and cadences[0]["cuts"]:
+        print(f"Only events with these were kept: {cadences[0]['cuts']}.")
     if not n_done:
         print("No scans could be compared, so the lack of candidates says nothing about the sky.")
     for row in unfinished[:MOST_LINES]:

@@ -30,6 +30,8 @@ SAME_QUIRK_SHARE = 0.05
 NEARBY_SPACINGS = 0.3
 # The pairs of one comb differ in drift by less than this many sigmas, on average.
 MOST_BIAS = 0.3
+# So many lines at recurring spacings make a comb.
+LEAST_COMB = 6
 # Harmonics are looked for up to this one.
 HIGHEST_HARMONIC = 40
 # In a comb of this many lines that are this many channels wide, lines blend and their fits go astray.
@@ -88,9 +90,7 @@ def family_numbers(hits: pa.Table, geometry: Geometry) -> np.ndarray:
     if len(hits) < 2:
         return np.zeros(len(hits), np.int64)
     lines, order = _lines(hits, geometry)
-    one, other = _alike_neighbours(lines)
-    is_joined = _are_close(lines, one, other) | _are_symmetric(lines, one, other) | _recur(lines, one, other)
-    joins = [(one[is_joined], other[is_joined]), *_harmonics(lines), *_mirror_images(lines)]
+    joins = [*_neighbours(lines), *_harmonics(lines), *_mirror_images(lines)]
     families = _with_blends(lines, _connected(len(lines), joins))
     numbers = np.empty(len(lines), np.int64)
     numbers[order] = np.unique(families, return_inverse=True)[1]
@@ -121,6 +121,21 @@ def _lines(hits: pa.Table, geometry: Geometry) -> tuple[_Lines, np.ndarray]:
     )
     order = np.argsort(hz, kind="stable")
     return _Lines(geometry, *(values[order] for values in columns)), order
+
+
+def _neighbours(lines: _Lines) -> Iterator[Pairs]:
+    """Pair the lines of combs, and then those of sidebands and clusters.
+
+    A comb is so dense that a hit within it is always close to a line, so that counts for nothing.
+    """
+    one, other = _alike_neighbours(lines)
+    recurs = _recur(lines, one, other)
+    yield one[recurs], other[recurs]
+    combs = _connected(len(lines), [(one[recurs], other[recurs])])
+    is_free = np.bincount(combs)[combs] < LEAST_COMB
+    one, other = (each[is_free[one] & is_free[other]] for each in (one, other))
+    is_joined = _are_close(lines, one, other) | _are_symmetric(lines, one, other)
+    yield one[is_joined], other[is_joined]
 
 
 def _alike_neighbours(lines: _Lines) -> Pairs:

@@ -4,13 +4,9 @@ import dataclasses
 
 import h5py
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from radioray.candidates.cadences import cadence
-from radioray.candidates.events import EVENTS
-from radioray.candidates.grouping import Cadence, Scan
-from radioray.candidates.ranking import MOST_SOURCES, ranked
 from radioray.cli.candidate_summaries import print_cadence
 from radioray.synthesis.cadences import PlantedSignal, plant
 from tests.candidates.made_runs import (
@@ -104,21 +100,3 @@ def test_a_candidate_is_in_one_beam_or_in_beams_that_all_touch(tmp_path):
     assert [(event["verdict"], event["beam"]) for event in events] == [case[1:] for case in cases]
     assert np.flatnonzero(events[2]["scan_is_on"]).tolist() == [0, 4, 5]
     assert result.cadences["are_beams"].to_pylist() == [True]
-
-
-def test_other_sources_are_counted_once_each_and_only_so_far():
-    n_sources = 3 * MOST_SOURCES
-    cadences = [Cadence((Scan(f"{n}", GEOMETRY),), ((True,),)) for n in range(n_sources)]
-    common = {"verdict": "candidate", "drift_hz_s": 0.1, "on_snr": 9.0, "is_steady": False, "n_on": 3}
-    rows = [
-        common | {"cadence": 0, "source_name": "S0", "frequency_mhz": mhz} for mhz in (1000.0, 1001.0, 1002.0)
-    ]
-
-    def hits(number, source):
-        frequencies = [1000.0, 1000.0001] + [1001.0] * (number % 100 == 99) + [1002.0] * (number == 0)
-        row = {"observation": f"{number}", "source_name": source, "drift_hz_s": 0.1}
-        return pa.Table.from_pylist([row | {"frequency_mhz": mhz} for mhz in frequencies])
-
-    parts = [hits(n, f"S{n}") for n in range(n_sources)] + [hits(99, "s99"), hits(199, "s0")]
-    events = ranked(pa.Table.from_pylist(rows, schema=EVENTS), cadences, parts)
-    assert events["other_sources"].to_pylist() == [0, 3, MOST_SOURCES]
