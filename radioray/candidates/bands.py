@@ -1,8 +1,8 @@
 """Judges a cadence's tracks a band at a time: the unit of work, in one process or on a cluster."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -33,7 +33,7 @@ from radioray.candidates.verdicts import (
     judge,
 )
 from radioray.formats.reader import Observation
-from radioray.runs.pixels import open_swept
+from radioray.geometry import Geometry
 from radioray.tiling import Window
 
 # A band of tracks is a few seconds of work at most.
@@ -44,6 +44,9 @@ READ_AHEAD_PIXELS = 1 << 22
 NEIGHBOUR_CHANNELS = 4096
 # A signal's pieces are looked for within these channels of it, and so many times its straying.
 PIECE_CHANNELS, PIECE_STRAYINGS = 64, 4.0
+
+# Opens a scan, given its name and the geometry with which it was swept.
+OpenScan = Callable[[str, Geometry], AbstractContextManager[Observation]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +133,7 @@ def _in_bands(tracks: Tracks, scans: Sequence[ScanHits]) -> Iterator[Tracks]:
     return (tracks[order[first:stop]] for first, stop in itertools.pairwise(edges))
 
 
-def judge_tracks(band: Band) -> dict[int, Judgement]:
+def judge_tracks(band: Band, open_scan: OpenScan) -> dict[int, Judgement]:
     """Judge the band's tracks, by row.
 
     A signal is one event, so a track is left out if it is a piece of another, or is interference that an
@@ -145,7 +148,8 @@ def judge_tracks(band: Band) -> dict[int, Judgement]:
     pieces: list[tuple[int, int]] = []
     with ExitStack() as stack:
         readers = [
-            _patches(scan, index, list(signals.values()), stack) for index, scan in enumerate(band.scans)
+            _patches(scan, index, list(signals.values()), open_scan, stack)
+            for index, scan in enumerate(band.scans)
         ]
         for (row, signal), *found in zip(signals.items(), *readers, strict=True):
             patches = {index: patch for index, patch in enumerate(found) if patch}
@@ -174,7 +178,9 @@ def _hits_near(scan: ScanHits, index: int, paths: Paths, fastest_hz_s: float) ->
     return scan.part(slice(*ends))
 
 
-def _patches(scan: ScanHits, index: int, signals: list[Signal], stack: ExitStack) -> Iterator[Patch | None]:
+def _patches(
+    scan: ScanHits, index: int, signals: list[Signal], open_scan: OpenScan, stack: ExitStack
+) -> Iterator[Patch | None]:
     """Yield a scan's pixels around each signal in turn, or None where it is out of the band."""
     ranges = np.zeros((len(signals), 2), int)
     for row, signal in enumerate(signals):
@@ -182,7 +188,7 @@ def _patches(scan: ScanHits, index: int, signals: list[Signal], stack: ExitStack
         ranges[row] = channels_to_read(scan, signal.arc(index), covariance, line)
     wanted = ranges[:, 1] > ranges[:, 0]
     observation = (
-        stack.enter_context(open_swept(scan.scan.observation, scan.scan.geometry)) if wanted.any() else None
+        stack.enter_context(open_scan(scan.scan.observation, scan.scan.geometry)) if wanted.any() else None
     )
     pixels, first = np.empty((0, 0)), 0
     for row, (start, stop) in enumerate(ranges.tolist()):

@@ -1,10 +1,13 @@
 """Where the beams of a multi-beam receiver point, and which of them can share a source."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+
+from radioray.formats.registry import format_named
 
 # Two headers give the same position if they agree this well: a copy in another format may round it.
 SAME_POSITION_DEG = 1 / 3600
@@ -21,6 +24,14 @@ class Beam:
 
     number: int | None = None
     position_deg: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, format_name: str, header: Mapping[str, Any]) -> "Beam":
+        """Read a beam from the header of a file of some format."""
+        number = header.get("ibeam")
+        return cls(
+            number if isinstance(number, int) else None, format_named(format_name).position_deg(header)
+        )
 
     def separation_deg(self, other: "Beam") -> float:
         """Return the angle between two beams, or 0 if either position is unknown."""

@@ -152,9 +152,7 @@ def _group(run: Run, on: Sequence[str], groups: Sequence[Inputs]) -> tuple[list[
 def _scan(row: dict[str, Any]) -> Scan:
     """Describe a row of `observations` as a scan."""
     header = json.loads(row["header"])
-    number = header.get("ibeam")
-    beam = Beam(number if isinstance(number, int) else None, format_named(row["format"]).position_deg(header))
-    return Scan(row["observation"], geometry_of(row), beam, site_deg(header))
+    return Scan(row["observation"], geometry_of(row), Beam.of(row["format"], header), site_deg(header))
 
 
 def _bands(run: Run, cadences: list[Cadence], max_curvature: float | None) -> Iterator[Band]:

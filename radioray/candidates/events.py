@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from radioray.candidates.bands import Band, judge_tracks
+from radioray.candidates.bands import Band, OpenScan, judge_tracks
 from radioray.candidates.barycentre import doppler_factors
 from radioray.candidates.grouping import Scan
 from radioray.candidates.verdicts import Judgement, together
+from radioray.runs.pixels import open_swept
 from radioray.spectrogram import SECONDS_IN_DAY
 
 EVENTS = pa.schema(
@@ -54,9 +55,9 @@ def with_all_columns(events: pa.Table) -> pa.Table:
     return pa.concat_tables([EVENTS.empty_table(), events], promote_options="default")
 
 
-def judge_band(band: Band) -> pa.Table:
+def judge_band(band: Band, open_scan: OpenScan = open_swept) -> pa.Table:
     """Return a band's `EVENTS`, not yet ranked."""
-    if not (judged := judge_tracks(band)):
+    if not (judged := judge_tracks(band, open_scan)):
         return EVENTS.empty_table()
     rows, judgements, first_on = list(judged), list(judged.values()), band.scans[band.is_on.argmax()].scan
     shared = {

@@ -130,6 +130,9 @@ def _neighbours(lines: _Lines) -> Iterator[Pairs]:
     """
     one, other = _alike_neighbours(lines)
     recurs = _recur(lines, one, other)
+    # A comb's line is at such a spacing from several others. One alone may be another comb's, by chance.
+    partners = np.bincount(np.concatenate([one[recurs], other[recurs]]), minlength=len(lines))
+    recurs &= (partners[one] > 1) & (partners[other] > 1)
     yield one[recurs], other[recurs]
     combs = _connected(len(lines), [(one[recurs], other[recurs])])
     is_free = np.bincount(combs)[combs] < LEAST_COMB
