@@ -28,6 +28,7 @@ from radioray.runs.cuts import Cuts
 from radioray.runs.pixels import geometry_of
 from radioray.runs.run import Run
 from radioray.storage import stores
+from radioray.storage.credentials import public_name
 from radioray.storage.stores import writing
 from radioray.storage.yaml_file import validated
 
@@ -139,7 +140,7 @@ def _group(run: Run, on: Sequence[str], groups: Sequence[Inputs]) -> tuple[list[
         return find_cadences(list(scans.values()), on), unsearched
     cadences, unsearched = [], []
     for group in groups:
-        names = [stores.public_name(name) for name in find_observations(group)]
+        names = [public_name(name) for name in find_observations(group)]
         if unknown := [name for name in names if name not in has_spectra]:
             raise UsageError(f"{unknown[0]} is not in the run")
         if not (members := [scans[name] for name in names if name in scans]):

@@ -18,6 +18,7 @@ from radioray.formats.reader import open_observation
 from radioray.geometry import Geometry
 from radioray.settings import SearchSettings
 from radioray.storage import stores
+from radioray.storage.credentials import public_name
 from radioray.sweeping.loaded_models import one_thread
 from radioray.synthesis.injection import Injection, Population, injected
 from radioray.tiling import Tile, Tiling, Window
@@ -108,7 +109,7 @@ def _outcome(
     except InputError as error:
         return Outcome(trial, [], str(error))
     hits, earlier_hits = (detector.finish(pa.concat_tables(found), geometry) for found in (after, before))
-    name = {"observation": stores.public_name(trial.url)}
+    name = {"observation": public_name(trial.url)}
     return Outcome(trial, [name | row for row in recovery(tones, hits, earlier_hits, geometry)])
 
 

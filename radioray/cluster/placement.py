@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from radioray.errors import UsageError
 from radioray.extras import needing_extras, require
 from radioray.storage import stores
+from radioray.storage.retries import FIRST_PATIENCE_S
 
 # Workers share a GPU, so that some decode on their cores while others compute on it. Each costs it memory.
 WORKERS_PER_GPU = 8
@@ -113,7 +114,7 @@ def _ask_nodes(shown_names: dict[str, str]) -> list[tuple[str, str]]:
 def _first_unseen(shown_names: dict[str, str]) -> str | None:
     for url, shown in shown_names.items():
         try:
-            found = stores.with_retries(lambda url=url: stores.exists(url), url, stores.FIRST_PATIENCE_S)  # type: ignore[misc]
+            found = stores.with_retries(lambda url=url: stores.exists(url), url, FIRST_PATIENCE_S)  # type: ignore[misc]
             cause = "" if found else "it is not there"
         except Exception as error:  # Each store has errors of its own.
             cause = str(error)

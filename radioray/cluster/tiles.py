@@ -20,6 +20,7 @@ from radioray.errors import UsageError
 from radioray.formats.reader import Observation, find_observations, open_observation
 from radioray.spectrogram import Spectrogram
 from radioray.storage import stores
+from radioray.storage.credentials import public_name
 from radioray.storage.inputs import Name
 from radioray.tiling import Tiling, Window
 
@@ -128,7 +129,7 @@ def _cut(
     places = [tile.owned for tile in tiling.tiles(geometry, window)]
     values = np.stack([pixels.real, pixels.imag], axis=-1) if np.iscomplexobj(pixels) else pixels
     tiles = np.full((len(places), tiling.samples, tiling.channels, *values.shape[2:]), np.nan, np.float32)
-    rows, names = [], {"observation": stores.public_name(observation.url), "product": product}
+    rows, names = [], {"observation": public_name(observation.url), "product": product}
     for tile, place in zip(tiles, places, strict=True):
         tile[: place.shape[0], : place.shape[1]] = values[place.within(window)]
         frame = Spectrogram.cut_from(

@@ -15,7 +15,7 @@ from radioray.runs.markers import Marker, name_hash
 from radioray.storage import stores
 from radioray.storage.byte_ranges import is_url
 from radioray.storage.credentials import public_name
-from radioray.storage.retries import with_retries
+from radioray.storage.retries import FIRST_PATIENCE_S, with_retries
 
 # What the stores call the mark of a file's content or of its last change, best first.
 STAMP_KEYS = ("ETag", "etag", "mtime", "LastModified", "updated", "last_modified", "Last-Modified", "created")
@@ -135,7 +135,7 @@ def _ask(url: str, question: Callable[[Any, str], Any], silent: dict[str, InputE
         if host in silent:
             raise ValueError("the store does not answer")
         try:
-            return stores.with_retries(lambda: question(*stores.locate(url)), url, stores.FIRST_PATIENCE_S)
+            return stores.with_retries(lambda: question(*stores.locate(url)), url, FIRST_PATIENCE_S)
         except stores.StoreError as error:
             silent[host] = error
     raise silent[host]

@@ -20,8 +20,10 @@ from radioray.runs.record import FORMAT_VERSION, RECORD
 from radioray.settings import SearchSettings
 from radioray.spectrogram import Spectrogram
 from radioray.storage import stores
+from radioray.storage.credentials import public_name
 from radioray.storage.model_folder import StoredModel, load_model
 from radioray.storage.parquet import parquet_bytes, read_parquet
+from radioray.storage.retries import FIRST_PATIENCE_S
 from radioray.tables import FLAGS, HITS, OBSERVATIONS
 from radioray.tiling import Window
 
@@ -56,9 +58,7 @@ class Run:
         """Read the settings, the version and the models' hashes. Refuse a folder that is not a run."""
         name, url = stores.redact(self.url), f"{self.url}/{RECORD}"
         try:
-            record = json.loads(
-                stores.with_retries(lambda: stores.read_bytes(url), url, stores.FIRST_PATIENCE_S)
-            )
+            record = json.loads(stores.with_retries(lambda: stores.read_bytes(url), url, FIRST_PATIENCE_S))
             version, _ = record["format_version"], record["settings"]
         except (FileNotFoundError, NotADirectoryError):
             raise UsageError(f"{name} is not a run: it has no {RECORD}") from None
@@ -183,7 +183,7 @@ class Run:
         return table
 
     def _rows_of(self, name: str, observation: str) -> pa.Table:
-        key = self._key_of(stores.public_name(stores.absolute(fspath(observation))))
+        key = self._key_of(public_name(stores.absolute(fspath(observation))))
         try:
             return self._read(name, None, key)
         except FileNotFoundError:

@@ -14,6 +14,7 @@ from fsspec.utils import glob_translate
 from radioray.errors import InputError, UsageError
 from radioray.storage import stores
 from radioray.storage.byte_ranges import is_url
+from radioray.storage.retries import FIRST_PATIENCE_S
 from radioray.storage.web import MOST_DEPTH, is_web, is_web_folder, web_files
 
 Name = str | os.PathLike[str]
@@ -88,7 +89,7 @@ def _read_list(url: str) -> Iterator[str]:
     """Yield a list's names: one a line, perhaps in quotes. Blank lines and # comments are skipped."""
     try:
         with stores.reading(url):
-            content = stores.with_retries(lambda: stores.read_bytes(url), url, stores.FIRST_PATIENCE_S)
+            content = stores.with_retries(lambda: stores.read_bytes(url), url, FIRST_PATIENCE_S)
         text = content.decode(json.detect_encoding(content))
     except InputError as error:
         raise UsageError(f"can't read the list {error}") from error
@@ -158,7 +159,7 @@ def _walk(folder: str, visited: set[str], wanted: Recognizer) -> Iterator[str]:
 def _remote_files(url: str, wanted: Recognizer) -> list[str]:
     try:
         with stores.reading(url):
-            return stores.with_retries(lambda: _list_remote(url, wanted), url, stores.FIRST_PATIENCE_S)
+            return stores.with_retries(lambda: _list_remote(url, wanted), url, FIRST_PATIENCE_S)
     except InputError:
         return []
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from radioray.errors import UsageError
 from radioray.storage import stores
+from radioray.storage.retries import FIRST_PATIENCE_S
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class OutputFolder:
     def earlier_record(self, may_hold_others: bool = False) -> dict[str, Any] | None:
         """Read an earlier command's record. Without one the folder must be empty, or `may_hold_others`."""
         try:
-            return stores.with_retries(lambda: self._read(may_hold_others), self.url, stores.FIRST_PATIENCE_S)
+            return stores.with_retries(lambda: self._read(may_hold_others), self.url, FIRST_PATIENCE_S)
         except UsageError:
             raise
         except Exception as error:  # Each store has errors of its own.

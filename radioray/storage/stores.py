@@ -15,9 +15,7 @@ from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from radioray.errors import InputError
-from radioray.storage.credentials import public_name as public_name
 from radioray.storage.credentials import redact
-from radioray.storage.retries import FIRST_PATIENCE_S as FIRST_PATIENCE_S
 from radioray.storage.retries import StoreError, http_status, with_retries
 
 Item = TypeVar("Item")

@@ -14,6 +14,7 @@ from ruamel.yaml.reader import ReaderError
 
 from radioray.errors import InputError, UsageError
 from radioray.storage import stores
+from radioray.storage.retries import FIRST_PATIENCE_S
 
 Model = TypeVar("Model", bound=BaseModel)
 SHOWN_FAULTS = 3
@@ -52,7 +53,7 @@ def as_yaml(mapping: dict[str, Any]) -> bytes:
 def _content(url: str) -> bytes:
     try:
         with stores.reading(url):
-            return stores.with_retries(lambda: stores.read_bytes(url), url, stores.FIRST_PATIENCE_S)
+            return stores.with_retries(lambda: stores.read_bytes(url), url, FIRST_PATIENCE_S)
     except InputError as error:
         raise UsageError(str(error)) from None
 
