@@ -135,9 +135,10 @@ def _neighbours(lines: _Lines) -> Iterator[Pairs]:
     recurs &= (partners[one] > 1) & (partners[other] > 1)
     yield one[recurs], other[recurs]
     combs = _connected(len(lines), [(one[recurs], other[recurs])])
-    is_free = np.bincount(combs)[combs] < LEAST_COMB
-    one, other = (each[is_free[one] & is_free[other]] for each in (one, other))
-    is_joined = _are_close(lines, one, other) | _are_symmetric(lines, one, other)
+    in_comb = np.bincount(combs)[combs] >= LEAST_COMB
+    one, other = (each[combs[one] != combs[other]] for each in (one, other))
+    is_joined = _are_close(lines, one, other) & (in_comb[one] == in_comb[other])
+    is_joined |= _are_symmetric(lines, one, other)
     yield one[is_joined], other[is_joined]
 
 
