@@ -1,4 +1,4 @@
-"""The detector and the flagger on a torch device, from host memory, beside one core. It needs no Ray.
+"""Time the detector and the flagger on a torch device, from host memory, beside one core. It needs no Ray.
 
 python -m benchmarks.device [cuda|cpu]
 """

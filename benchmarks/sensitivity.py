@@ -1,4 +1,4 @@
-"""The default detector on the ladder, the crowd, the CNN paper's frames and pure noise.
+"""Measure the default detector on the ladder, the crowd, the CNN paper's frames and pure noise.
 
 python -m benchmarks.sensitivity [--seed N] [--noise-gigapixels N] [--detector NAME] [PART...]
 """
@@ -11,6 +11,7 @@ from radioray import models
 from radioray.api import run_detector
 from radioray.detection.cascade import Cascade
 from radioray.settings import SearchSettings
+from radioray.synthesis.emitters import FAMILIES
 from radioray.synthesis.noise import apply_filterbank, gbt_geometry, radiometer_noise
 from tests.detection import trials
 
@@ -62,7 +63,7 @@ def paper(rng, options):
 
 
 def noise(rng, options):
-    """Hits in noise at thresholds set for higher rates show whether the formula holds on the way down."""
+    """Count hits in noise, also at a higher rate, which shows whether the formula holds on the way down."""
     for n_samples, dof in ((16, 204), (32, 8), (16, 2)):
         geometry = gbt_geometry(2**24 // n_samples, n_samples, nfpc=2**18)
         n_frames = round(options.noise_gigapixels * 1e9 / 2**24 / (1 if dof == 204 else 5))
@@ -84,7 +85,20 @@ def noise(rng, options):
         )
 
 
-PARTS = {part.__name__: part for part in (ladder, crowd, brightness, estimates, paper, noise)}
+def brightening(rng, options):
+    """Count the signals of each family that are found at each S/N, and those lost as they brighten."""
+    print("found at S/N", trials.BRIGHTENING_SNRS)
+    for family in FAMILIES:
+        draws = [trials.brightening(family, rng) for _ in range(options.draws)]
+        plain, kept = (np.concatenate(snrs, axis=1) for snrs in zip(*draws, strict=True))
+        lost = (np.maximum.accumulate(kept > 0) & (kept == 0)).any(0).sum()
+        dropped = ((plain > 20) & (kept == 0)).any(0).sum()
+        print(
+            f"  {family}: {(kept > 0).sum(1)} of {kept.shape[1]}; {lost} lost; {dropped} dropped by the CNN"
+        )
+
+
+PARTS = {part.__name__: part for part in (ladder, crowd, brightness, estimates, paper, noise, brightening)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -92,6 +106,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--detector", default="cascade")
     parser.add_argument("--noise-gigapixels", type=float, default=10)
+    parser.add_argument("--draws", type=int, default=10)
     options = parser.parse_args()
     for name in options.parts:
         PARTS[name](np.random.default_rng([options.seed, list(PARTS).index(name)]), options)

@@ -1,4 +1,4 @@
-"""Which injected tones were recovered, and the share of them by S/N, drift and frequency."""
+"""Say which injected tones were recovered, and the share of them by S/N, drift and frequency."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -37,7 +37,7 @@ INTERVAL_SIGMAS = 1.0
 def recovery(
     injections: Sequence[Injection], hits: pa.Table, earlier_hits: pa.Table, geometry: Geometry
 ) -> Iterator[dict[str, Any]]:
-    """Rows of `INJECTIONS`, less the observation. `earlier_hits` are those of the same pixels left alone."""
+    """Yield rows of `INJECTIONS`, less the observation. `earlier_hits` are from the untouched pixels."""
     for injection in injections:
         found, earlier = (_strongest_on(injection, table, geometry) for table in (hits, earlier_hits))
         if found and earlier and found["snr"] < LEAST_GAIN * earlier["snr"]:
@@ -70,7 +70,7 @@ def _strongest_on(injection: Injection, hits: pa.Table, geometry: Geometry) -> d
 
 
 def completeness(injections: pa.Table, snr_range: tuple[float, float]) -> pa.Table:
-    """By drift and by frequency, only the brighter half of the tones count: those that ought to be found."""
+    """Tabulate the share recovered. By drift and frequency, only the brighter half of the tones count."""
     snr, recovered = injections["snr"].to_numpy(), injections["recovered"].to_numpy()
     rows = []
     for by, n_bins in N_BINS.items():

@@ -1,4 +1,4 @@
-"""What a worker does for `inject`: searches the sweep's own tiles, with and without tones in them."""
+"""Search the sweep's own tiles with and without tones in them: a worker's part of `inject`."""
 
 import uuid
 from collections.abc import Callable, Iterator
@@ -78,7 +78,7 @@ def _detector(trial_settings: TrialSettings) -> models.Detector | None:
 def _untouched(
     detector: models.Detector, url: str, geometry: Geometry, tile: Tile
 ) -> tuple[np.ndarray, Normalized, pa.Table]:
-    """A tile's pixels, their noise, and what the detector finds in them as they are."""
+    """Return a tile's pixels, their noise, and what the detector finds in them as they are."""
 
     def read() -> np.ndarray:
         with open_observation(url) as observation:
@@ -114,7 +114,7 @@ def _outcome(
 
 
 def _tiles_of(tones: list[Injection], tiling: Tiling, geometry: Geometry) -> Iterator[Tile]:
-    """The tiles that own a tone: in each span of time, those that hold its middle."""
+    """Yield the tiles that own a tone: in each span of time, those that hold its middle."""
     for start in range(0, geometry.n_samples, tiling.samples):
         middle = np.array((start + min(start + tiling.samples, geometry.n_samples) - 1) / 2)
         channels = np.clip(

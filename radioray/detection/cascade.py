@@ -1,8 +1,9 @@
-"""The default detector. Without its CNN, it is the `dedoppler` detector."""
+"""Find narrow-band signals: the default detector. Without its CNN, it is the `dedoppler` detector."""
 
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,15 +11,25 @@ import pyarrow as pa
 from radioray.compiled.kernel import kernel
 from radioray.detection import findings, layout
 from radioray.detection.classify.host_network import HostNetwork
-from radioray.detection.classify.safeguard import unmistakable
+from radioray.detection.classify.safeguard import (
+    LIKELY_CHAINS,
+    count_chance_chains,
+    find_skirts,
+    is_suspect,
+    overrule,
+)
 from radioray.detection.classify.stamps import cut_stamps
 from radioray.detection.dc_spikes import is_dc_spike
-from radioray.detection.findings import FINDING
+from radioray.detection.findings import BANDPASS, FINDING, PEAK, Findings
+from radioray.detection.joining.peaks import PeakRecorder, peak_floor
+from radioray.detection.joining.stares import join_fragments, join_parts
+from radioray.detection.joining.twins import twin_slack, without_twins
 from radioray.detection.noise.normalize import Normalized, log_level, normalize
+from radioray.detection.search.blips import LONGEST_BLIP
 from radioray.detection.search.records import join
 from radioray.detection.search.rounds import Kernels, find_tracks
-from radioray.detection.search.threshold import FALSE_HITS_PER_PIXEL
-from radioray.detection.search.tracks import TRACK, Limits
+from radioray.detection.search.threshold import FALSE_HITS_PER_PIXEL, required_sigmas
+from radioray.detection.search.tracks import HUMP_FWHM, TRACK, Limits
 from radioray.geometry import Geometry
 from radioray.settings import SearchSettings
 from radioray.storage.model_folder import StoredModel
@@ -28,9 +39,23 @@ from radioray.tiling import Tile, Tiling
 BANDPASS_POINTS = 4096
 # Of the widest fit: a line wider than this is the bandpass, such as the crest of a ripple.
 WIDEST_STEADY, WIDEST_MOVING = 0.6, 0.95
+# The CNN may call a track intermittent only if its power varies by this many standard deviations.
+INTERMITTENT_SIGMAS = 3.0
+ONE_SAMPLE_NOTE = "not searched: in a single sample a signal can't be told from a hot pixel"
+
+
+class Candidates(NamedTuple):
+    """A tile's `TRACK` rows, with each one's course, stamp and features."""
+
+    tracks: np.ndarray
+    courses: np.ndarray
+    stamps: np.ndarray
+    features: np.ndarray
 
 
 class Cascade:
+    """Normalizes each tile, proposes and fits tracks in it, and scores them with the CNN if it has one."""
+
     def __init__(self, settings: SearchSettings, model: StoredModel | None, device: str = "cpu") -> None:
         self.settings, self.model, self.device = settings, model, device
         # Once it has freed a block this large, glibc keeps a tile's memory for the next one. Otherwise it may
@@ -43,46 +68,54 @@ class Cascade:
         return layout.detector_tiling(geometry, self.settings.max_drift)
 
     def search(self, pixels: np.ndarray, tile: Tile, geometry: Geometry) -> tuple[pa.Table, int]:
+        if len(pixels) < 2:
+            return Findings(np.empty(0, FINDING), np.empty(0, PEAK), np.empty(0, BANDPASS)).to_table(), 0
         field = normalize(pixels, layout.bandpass_reach(geometry))
         searched = int(np.count_nonzero(field.usable[tile.owned.within(tile.read)]))
-        tracks, stamps, features = self.candidates(field, geometry)
-        owned = _owned(tracks, tile, geometry)
-        tracks, stamps, features = tracks[owned], stamps[owned], features[owned]
-        rows = _in_file(
-            tracks, tile.read.time_start, len(pixels), tile.read.channel_start, tile.owned.channel_start
-        )
+        if len(pixels) == geometry.n_samples:
+            found, peaks = self.candidates(field, geometry), np.empty(0, PEAK)
+        else:
+            recorder = PeakRecorder(self.kernels, self._peak_floor(geometry))
+            found = self.candidates(field, geometry, recorder.recording())
+            peaks = recorder.peaks(field.values, field.usable, self._limits(field, geometry))
+            peaks["centre"] += tile.read.channel_start
+            peaks["tile_sample"] = tile.read.time_start
+            peaks = peaks.compress(_is_between(peaks["centre"], *_owned_channels(tile, geometry)))
+        offsets = tile.read.time_start, tile.read.channel_start, tile.owned.channel_start
+        rows, owned = _in_file(found.tracks, found.courses, *offsets, *_owned_channels(tile, geometry))
         if self.model and len(rows):
-            self._classify(rows, stamps, features)
-            if (rows["score"] < 0.5).any():
-                sure = unmistakable(tracks, stamps, len(pixels))
-                rows["score"] = np.maximum(rows["score"], 0.5 * sure)
-        rows = rows[rows["score"] >= self.min_score]
-        return findings.to_table(join([rows, _levels(field, tile, geometry)])), searched
+            self._classify(rows, found, field)
+        return Findings(rows.compress(owned), peaks, _bandpass(field, tile, geometry)).to_table(), searched
 
     def finish(self, table: pa.Table, geometry: Geometry) -> pa.Table:
-        rows = findings.from_table(table)
-        is_track = rows["n_samples"] > 0
-        tracks, levels = findings.join_tracks(rows.compress(is_track)), rows.compress(~is_track)
-        return findings.to_signals(tracks[~is_dc_spike(tracks, levels, geometry)], geometry)
-
-    def candidates(self, field: Normalized, geometry: Geometry) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The tracks that pass the threshold, with their stamps and features. `field` loses them."""
-        limits = Limits(
-            max_shift=layout.max_shift(geometry, self.settings.max_drift, len(field.values)),
-            max_fwhm=layout.max_fwhm(geometry),
-            min_snr=float(self.settings.min_snr or math.nan),
-            rate=self.rate,
-            skew=field.skew,
-            correlation=field.correlation,
+        tracks, peaks, bandpass = Findings.from_table(table)
+        tracks = self._join_parts(
+            join_fragments(without_twins(tracks), self._part_samples(geometry)), peaks, geometry
         )
-        brightest = np.zeros(field.values.shape[1], np.float32)
+        remarks = {"note": ONE_SAMPLE_NOTE} if geometry.n_samples < 2 else {}
+        if (spikes := is_dc_spike(tracks, bandpass, geometry)).any():
+            remarks["n_dc_spikes"] = str(np.count_nonzero(spikes))
+        overrule(tracks)
+        is_hit = (tracks["score"] >= self.min_score) & (tracks["snr"] >= (self.settings.min_snr or 0))
+        return findings.to_signals(tracks.compress(is_hit & ~spikes), geometry, remarks)
+
+    def candidates(self, field: Normalized, geometry: Geometry, kernels: Kernels | None = None) -> Candidates:
+        """Return the tracks that pass the threshold, and take them out of `field`."""
+        limits, brightest = self._limits(field, geometry), np.zeros(field.values.shape[1], np.float32)
+
+        def stamped(tracks: np.ndarray, courses: np.ndarray) -> tuple[np.ndarray, ...]:
+            return tracks, courses, *cut_stamps(field.values, field.usable, tracks, courses, brightest)
+
         rounds = [
-            (tracks, *cut_stamps(field.values, field.usable, tracks, brightest))
-            for tracks in find_tracks(field.values, field.usable, limits, self.kernels)
-        ] or [(none := np.empty(0, TRACK), *cut_stamps(field.values, field.usable, none, brightest))]
-        tracks, stamps, features = map(join, zip(*rounds, strict=True))
-        sought = _sought(tracks, limits)
-        return tracks[sought], stamps[sought], features[sought]
+            stamped(*each)
+            for each in find_tracks(field.values, field.usable, limits, kernels or self.kernels)
+        ]
+        rounds = rounds or [stamped(np.empty(0, TRACK), np.empty((0, 2, len(field.values))))]
+        found = Candidates(*map(join, zip(*rounds, strict=True)))
+        find_skirts(found.tracks, found.courses)
+        count_chance_chains(found.tracks, field.values.size)
+        sought = _sought(found.tracks, len(field.values), limits)
+        return Candidates(*(rows.take(sought, 0) for rows in found))
 
     @cached_property
     def kernels(self) -> Kernels:
@@ -102,57 +135,114 @@ class Cascade:
         network = load_network(self.model.config["width"], self.model.tensors, self.device)
         return partial(classify, network, device=self.device)
 
-    def _classify(self, rows: np.ndarray, stamps: np.ndarray, features: np.ndarray) -> None:
-        _, continuous, intermittent = self._network(stamps, features).T
-        rows["score"] = continuous + intermittent
-        rows["intermittent"] = intermittent / np.maximum(rows["score"], 1e-9)
+    def _limits(self, field: Normalized, geometry: Geometry) -> Limits:
+        return Limits(
+            max_shift=layout.max_shift(geometry, self.settings.max_drift, len(field.values)),
+            max_fwhm=layout.max_fwhm(geometry),
+            min_snr=float(self.settings.min_snr or math.inf),
+            rate=self.rate,
+            skew=field.skew,
+            correlation=field.correlation,
+        )
+
+    def _classify(self, rows: np.ndarray, found: Candidates, field: Normalized) -> None:
+        _, continuous, intermittent = self._network(found.stamps, found.features).T
+        score, varies = continuous + intermittent, found.tracks["variation"] > INTERMITTENT_SIGMAS
+        rows["score"], rows["intermittent"] = score, intermittent / np.maximum(score, 1e-9) * varies
+        if len(doubted := np.flatnonzero(score < 0.5)):
+            rows["suspect"][doubted] = is_suspect(found.tracks.take(doubted), found.stamps[doubted], field)
+        # No stamp could show this, for it is the rest of the tile that tells.
+        is_chance = found.tracks["chance_chains"] > LIKELY_CHAINS
+        rows["score"][is_chance], rows["suspect"][is_chance] = 0, 1
+
+    def _part_samples(self, geometry: Geometry) -> int:
+        tiling = self.tiling(geometry)
+        return tiling.samples if tiling else geometry.n_samples
+
+    def _peak_floor(self, geometry: Geometry) -> float:
+        shifts = 2 * layout.max_shift(geometry, self.settings.max_drift, geometry.n_samples)
+        # The pyramid's coarser levels have fewer paths than their shifts and channels make.
+        return peak_floor(geometry.n_channels * min(shifts + 1, 10.0 * geometry.n_samples))
+
+    def _join_parts(self, tracks: np.ndarray, peaks: np.ndarray, geometry: Geometry) -> np.ndarray:
+        n_samples, part_samples = geometry.n_samples, self._part_samples(geometry)
+        if part_samples >= n_samples:
+            return tracks
+        shift = layout.max_shift(geometry, self.settings.max_drift, part_samples)
+        needed = required_sigmas(part_samples, shift, shift, 1.0, 1.0, self.rate)
+        needed = min(needed, self.settings.min_snr or math.inf)
+        return join_parts(tracks, peaks, n_samples, part_samples, self._peak_floor(geometry), needed)
 
 
-def _owned(tracks: np.ndarray, tile: Tile, geometry: Geometry) -> np.ndarray:
-    """The tracks centred in the tile or just outside it: a neighbour may have placed them just inside."""
+def _owned_channels(tile: Tile, geometry: Geometry) -> tuple[float, float]:
+    """Return the channels between which a tile owns the tracks. The first and last own those out of band."""
     low = tile.owned.channel_start or -math.inf
     high = tile.owned.channel_stop if tile.owned.channel_stop < geometry.n_channels else math.inf
-    return _near(tracks, float(low - tile.read.channel_start), float(high - tile.read.channel_start))
+    return float(low), float(high)
+
+
+def _is_between(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    return (values >= low) & (values < high)
 
 
 @kernel
-def _near(tracks: np.ndarray, low: float, high: float) -> np.ndarray:
-    slack = 2 + np.hypot(tracks["fwhm"], tracks["smear"])
-    return np.flatnonzero((tracks["centre"] > low - slack) & (tracks["centre"] < high + slack))
+def _sought(tracks: np.ndarray, n_samples: int, limits: Limits) -> np.ndarray:
+    """Return the indices of the tracks that are within the limits, and are not hot pixels or blips.
 
-
-@kernel
-def _sought(tracks: np.ndarray, limits: Limits) -> np.ndarray:
-    """The fit is free to leave the limits, so that what lies beyond them is taken out whole."""
+    The fit is free to leave the limits, so that what lies beyond them is taken out whole.
+    """
     sought = np.empty(len(tracks), np.bool_)
     for i, track in enumerate(tracks):
+        n_lit = track.stop - track.first
         widest = WIDEST_STEADY if abs(track.shift) < track.fwhm else WIDEST_MOVING
-        in_range = abs(track.shift) <= 1.01 * limits.max_shift + 3 * track.shift_error + 0.1
-        sought[i] = in_range and track.fwhm < widest * limits.max_fwhm
+        max_shift = limits.max_shift * (n_lit - 1) / (n_samples - 1)
+        # A line that fades gains by moving off as it does, so its drift is less sure.
+        slack = 3 * track.shift_error + 0.1 + 2 * track.fwhm * (track.variation > INTERMITTENT_SIGMAS)
+        in_range = abs(track.shift) <= 1.01 * max_shift + slack
+        is_blip = n_lit < n_samples and n_lit <= (LONGEST_BLIP if track.fwhm > HUMP_FWHM else 1)
+        sought[i] = in_range and track.fwhm < widest * limits.max_fwhm and track.excess >= 0 and not is_blip
     return np.flatnonzero(sought)
 
 
 @kernel
 def _in_file(
-    tracks: np.ndarray, first_sample: int, n_samples: int, first_channel: int, tile: int
-) -> np.ndarray:
-    rows, steps = np.zeros(len(tracks), FINDING), max(n_samples - 1, 1)
+    tracks: np.ndarray,
+    courses: np.ndarray,
+    first_sample: int,
+    first_channel: int,
+    tile: int,
+    low: float,
+    high: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a tile's tracks as `FINDING` rows, and mark those that it reports.
+
+    Those are centred between `low` and `high` or just outside: a neighbour may have placed them just inside.
+    """
+    rows, owned = np.zeros(len(tracks), FINDING), np.empty(len(tracks), np.bool_)
     for i, track in enumerate(tracks):
-        row = rows[i]
-        row.centre, row.middle = track.centre + first_channel, first_sample + (n_samples - 1) / 2
+        row, steps = rows[i], max(track.stop - track.first - 1, 1)
+        row.first, row.stop = first_sample + track.first, first_sample + track.stop
+        row.centre, row.curve = first_channel + track.centre + 2 * track.bend / 3, 8 * track.bend / steps**2
         row.slope, row.slope_error = track.shift / steps, track.shift_error / steps
-        row.fwhm, row.smear, row.snr = track.fwhm, track.smear, track.snr
-        row.n_samples, row.tile_channel, row.score = n_samples, tile, 1 - 0.5 * math.exp(-track.excess)
-    return rows
+        row.head, row.tail = (
+            first_channel + courses[i, 0, track.first],
+            first_channel + courses[i, 0, track.stop - 1],
+        )
+        row.fwhm, row.smear, row.wander = track.fwhm, track.smear, track.wander
+        row.snr, row.flicker, row.score = track.snr, track.flicker, 1 - 0.5 * math.exp(-track.excess)
+        row.tile_channel, row.tile_sample = tile, first_sample
+        owned[i] = low - twin_slack(row) < row.centre < high + twin_slack(row)
+    return rows, owned
 
 
-def _levels(field: Normalized, tile: Tile, geometry: Geometry) -> np.ndarray:
+def _bandpass(field: Normalized, tile: Tile, geometry: Geometry) -> np.ndarray:
+    """Return the tile's `BANDPASS` rows. Only the first tiles in time have any."""
     step = min(max(geometry.n_channels // BANDPASS_POINTS, 8), 4096)
     first = tile.owned.channel_start + -tile.owned.channel_start % step
     channels = np.arange(first, tile.owned.channel_stop if tile.owned.time_start == 0 else first, step)
     places = channels - tile.read.channel_start
     levels = log_level(field.level[places], field.sigma[places])
     known = np.isfinite(levels)
-    rows = np.zeros(np.count_nonzero(known), FINDING)
-    rows["centre"], rows["snr"] = channels[known], levels[known]
+    rows = np.empty(np.count_nonzero(known), BANDPASS)
+    rows["channel"], rows["level"] = channels[known], levels[known]
     return rows

@@ -1,4 +1,4 @@
-"""How an observation is cut up for the detector, and what is searched for in it."""
+"""Decide how an observation is cut up for the detector, and what is searched for in it."""
 
 import math
 from functools import lru_cache
@@ -21,17 +21,18 @@ TYPICAL_DRIFT_HZ_S, VISIBLE_SHIFT = 4.0, 0.1
 
 
 def bandpass_reach(geometry: Geometry) -> int:
+    """Return the channels each way over which the bandpass is taken to be smooth."""
     reach = min(BANDPASS_REACH, BANDPASS_REACH_HZ / abs(geometry.foff_hz), (geometry.nfpc or math.inf) / 8)
     return max(int(reach), 16)
 
 
 def max_fwhm(geometry: Geometry) -> float:
-    """Anything that fits wider than this, in channels, is part of the bandpass."""
+    """Return the width in channels beyond which a line is part of the bandpass."""
     return max(min(bandpass_reach(geometry) / 2, geometry.n_channels / 3), 2.0)
 
 
 def max_shift(geometry: Geometry, max_drift: float, n_samples: int) -> float:
-    """The most channels that a track moves in `n_samples`, if it is to stay in the band for three."""
+    """Return the most channels that a track moves in `n_samples`, if it is to stay in the band for three."""
     slope = min(
         max_drift / abs(geometry.unit_drift_hz_s), geometry.n_channels / min(max(n_samples - 1, 1), 3)
     )
@@ -40,6 +41,7 @@ def max_shift(geometry: Geometry, max_drift: float, n_samples: int) -> float:
 
 @lru_cache(maxsize=64)
 def detector_tiling(geometry: Geometry, max_drift: float) -> Tiling | None:
+    """Return the detector's tiles, or None where the channels are too wide for any drift to show."""
     if max(max_drift, TYPICAL_DRIFT_HZ_S) * geometry.duration_s < VISIBLE_SHIFT * abs(geometry.foff_hz):
         return None
     n_parts = math.ceil(geometry.n_samples / MAX_TILE_SAMPLES)

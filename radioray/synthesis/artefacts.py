@@ -1,4 +1,4 @@
-"""What real bands hold that is no signal: hot pixels, broadband bursts and features of the bandpass."""
+"""Add what real bands hold that is no signal: hot pixels, blips, bursts and features of the bandpass."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from radioray.synthesis.emitters import Rng
 
 
 def add_hot_pixels(pixels: np.ndarray, sigma: float, rng: Rng) -> None:
+    """Add lone pixels of 6 standard deviations and up, at up to one in a thousand."""
     count = rng.poisson(pixels.size * log_uniform(rng, 1e-5, 1e-3))
     heights = np.exp(rng.uniform(np.log(6), np.log(log_uniform(rng, 20, 1e5)), count))
     pixels[rng.integers(len(pixels), size=count), rng.integers(pixels.shape[1], size=count)] += (
@@ -14,8 +15,18 @@ def add_hot_pixels(pixels: np.ndarray, sigma: float, rng: Rng) -> None:
     )
 
 
+def add_blips(pixels: np.ndarray, sigma: float, rng: Rng) -> None:
+    """Add flashes of one sample, 2 to 60 channels wide, at up to one in 3,000 pixels."""
+    n_samples, n_channels = pixels.shape
+    for _ in range(rng.poisson(pixels.size * log_uniform(rng, 2e-5, 3e-4))):
+        width, centre = log_uniform(rng, 2, 60), rng.uniform(0, n_channels)
+        channels = np.arange(max(int(centre - 2 * width), 0), min(int(centre + 2 * width) + 1, n_channels))
+        height = sigma * log_uniform(rng, 3, 300)
+        pixels[rng.integers(n_samples), channels] += height * 0.5 ** ((2 * (channels - centre) / width) ** 2)
+
+
 def add_bursts(pixels: np.ndarray, sigma: float, rng: Rng) -> None:
-    """Bursts last at most a fifth of the observation, and span from 60 channels to the whole band."""
+    """Add bursts that last at most a fifth of the observation, from 60 channels to the whole band wide."""
     n_samples, n_channels = pixels.shape
     for _ in range(rng.integers(1, 8)):
         length = rng.integers(1, max(n_samples // 5, 1) + 1)
@@ -28,8 +39,17 @@ def add_bursts(pixels: np.ndarray, sigma: float, rng: Rng) -> None:
         pixels[first : first + length] += sigma * log_uniform(rng, 0.5, 100) * spectrum * texture
 
 
+def carrier_gain(n_channels: int, centre: float, width: float, level: float, edge: float = 0.2) -> np.ndarray:
+    """Return each channel's gain under a flat-topped, noise-like carrier of `level` times the system's noise.
+
+    Each of its sides falls over the share `edge` of its width.
+    """
+    inside = (0.5 - np.abs(np.arange(n_channels) - centre) / width) / edge
+    return (1 + level * (1 + np.sin(np.pi * np.clip(inside, -0.5, 0.5))) / 2).astype(np.float32)
+
+
 def bandpass_features(n_channels: int, rng: Rng) -> np.ndarray:
-    """Each channel's gain: a slope, with ripple, steps, notches and wide bumps."""
+    """Return each channel's gain: a slope, with ripple, steps, notches and wide bumps."""
     channels = np.arange(n_channels)
     gain = np.exp(rng.normal(0, 0.2) * channels / n_channels)
     if rng.random() < 0.5:

@@ -1,4 +1,4 @@
-"""The signals that real bands hold, by family. Everything here is in channels and samples."""
+"""Draw the signals that real bands hold, by family. Everything here is in channels and samples."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -28,21 +28,27 @@ class Emitter:
 
     @property
     def centres(self) -> np.ndarray:
+        """Return the signal's channel in the middle of each sample."""
         return (self.edges[1:] + self.edges[:-1]) / 2
 
     @property
     def lit(self) -> np.ndarray:
-        """The samples in which the signal is on."""
+        """Mark the samples in which the signal is on."""
         return self.envelope > 0.1 * self.envelope.max()
 
     @property
     def shape(self) -> str:
-        """Whether the signal is `continuous` or `intermittent`; `either` where one could argue."""
-        dark = 1 - self.lit.mean()
+        """Say whether the signal is `continuous` or `intermittent`; `either` where one could argue.
+
+        Only the time from its first light to its last counts, which is what the CNN sees.
+        """
+        first, last = np.flatnonzero(self.lit)[[0, -1]]
+        dark = 1 - self.lit[first : last + 1].mean()
         pulsed = np.isin(self.envelope, (0, 1)).all()
         return "intermittent" if dark >= 0.25 and pulsed else "continuous" if dark < 0.05 else "either"
 
     def trace(self, n_channels: int) -> Trace:
+        """Return the signal's pixels, in units of the noise."""
         if self.profile == "physical":
             sidelobes = min(8 + int(4 * self.snr**0.5), SIDELOBE_CHANNELS)
             trace = trace_path(self.edges, self.fwhm, n_channels, sidelobes)
@@ -66,7 +72,7 @@ class Emitter:
 
 
 def plain_tone(rng: Rng, channel: float, n_samples: int, max_slope: float) -> Emitter:
-    """A straight, constant tone that passes `channel` at mid-time, from the threshold up to S/N 10⁶."""
+    """Draw a straight, constant tone that passes `channel` at mid-time, from the threshold to S/N 10⁶."""
     slope = rng.choice(
         [0, rng.uniform(-1, 1), rng.choice([-1, 1]) * log_uniform(rng, 0.003, 1)], p=[0.25, 0.45, 0.3]
     )
@@ -117,8 +123,32 @@ def _pulsed(rng: Rng, tone: Emitter) -> list[Emitter]:
     return [replace(tone, envelope=lit.astype(float), snr=max(tone.snr, 14))]
 
 
+def _flash(rng: Rng, tone: Emitter) -> list[Emitter]:
+    """Light the tone once, for 2 samples up to half of the time."""
+    n = len(tone.envelope)
+    length = int(log_uniform(rng, 2, max(n / 2, 2.5) + 1))
+    since = np.arange(n) - rng.integers(max(n - length + 1, 1))
+    return [replace(tone, envelope=((since >= 0) & (since < length)).astype(float), snr=max(tone.snr, 14))]
+
+
+def _transit(rng: Rng, tone: Emitter) -> list[Emitter]:
+    """Take the tone through a Gaussian beam."""
+    n = len(tone.envelope)
+    across = (np.arange(n) - rng.uniform(0, n - 1)) / log_uniform(rng, 2.5, max(n / 2, 3))
+    return [replace(tone, envelope=0.5 ** (4 * across**2), snr=max(tone.snr, 14))]
+
+
+def _swinging(rng: Rng, tone: Emitter) -> list[Emitter]:
+    """Swing the tone to and fro by up to 40 channels, as a spinning or orbiting transmitter does."""
+    n = len(tone.edges)
+    period = max(n * log_uniform(rng, 0.2, 2), 8)
+    swing = min(log_uniform(rng, 5, 40), period)
+    (swung,) = _bent(tone, swing * np.sin(2 * np.pi * (np.arange(n) / period + rng.random())))
+    return [replace(swung, profile="physical")]
+
+
 def _copies(tone: Emitter, offsets: np.ndarray, snrs: np.ndarray) -> list[Emitter]:
-    """Lines in step with the tone, `offsets` times its recorded width away."""
+    """Return lines in step with the tone, `offsets` times its recorded width away."""
     width = 1.5 + 1.5 * tone.fwhm + np.abs(np.diff(tone.edges)).max()
     return [
         replace(tone, edges=tone.edges + o * width, snr=float(s)) for o, s in zip(offsets, snrs, strict=True)
@@ -154,7 +184,7 @@ def _crossing(rng: Rng, tone: Emitter) -> list[Emitter]:
 
 
 def _keyed(rng: Rng, tone: Emitter) -> list[Emitter]:
-    """Frequency-shift keying, and sawtooth sweeps. The shipped CNN is tested on these unseen."""
+    """Key the tone between two frequencies, or sweep it in a sawtooth."""
     n = len(tone.edges)
     phase = (np.arange(n) / (n * rng.uniform(0.2, 0.6)) + rng.random()) % 1
     (keyed,) = _bent(tone, log_uniform(rng, 3, 30) * (phase if rng.random() < 0.5 else phase < 0.5))
@@ -168,6 +198,9 @@ FAMILIES: dict[str, Callable[[Rng, Emitter], list[Emitter]]] = {
     "curved": _curved,
     "scintillating": _scintillating,
     "pulsed": _pulsed,
+    "flash": _flash,
+    "transit": _transit,
+    "swinging": _swinging,
     "comb": _comb,
     "sidebands": _sidebands,
     "crossing": _crossing,

@@ -1,4 +1,4 @@
-"""Random tones for measuring what a search would miss, and their addition to real pixels."""
+"""Draw random tones and add them to real pixels, to measure what a search would miss."""
 
 import dataclasses
 import math
@@ -18,7 +18,7 @@ MOST_OF_BAND = 0.8
 
 @dataclass(frozen=True)
 class Injection:
-    """`snr` is the matched-filter S/N over the whole observation, against the local noise."""
+    """A tone to inject. `snr` is its matched-filter S/N over the observation, against the local noise."""
 
     tone: Tone
     snr: float
@@ -26,14 +26,14 @@ class Injection:
 
 @dataclass(frozen=True)
 class Population:
-    """S/N is log-uniform, and drift and frequency are uniform."""
+    """The tones to draw from: S/N is log-uniform, and drift and frequency are uniform."""
 
     snr_range: tuple[float, float]
     max_drift_hz_s: float
     width_hz: float
 
     def capacity(self, geometry: Geometry, n_channels: int) -> int:
-        """How many tones can be injected at once into so many channels."""
+        """Return how many tones can be injected at once into so many channels."""
         shift = self._fastest_hz_s(geometry) * geometry.duration_s / abs(geometry.foff_hz)
         spacing = max(LEAST_SPACING_CHANNELS, 2 * shift, 20 * self.width_hz / abs(geometry.foff_hz))
         return max(int(n_channels / spacing), 1)
@@ -41,7 +41,7 @@ class Population:
     def draw(
         self, geometry: Geometry, channels: range, count: int, rng: np.random.Generator
     ) -> list[Injection]:
-        """Tones that stay in the band, and at mid-observation lie one in each even share of `channels`."""
+        """Draw tones that stay in the band, and half-way through lie one in each share of `channels`."""
         drifts = self._fastest_hz_s(geometry) * rng.uniform(-1, 1, count)
         half_shifts = drifts / geometry.unit_drift_hz_s * (geometry.n_samples - 1) / 2
         reach = np.abs(drifts / geometry.unit_drift_hz_s) * geometry.n_samples / 2
@@ -68,7 +68,7 @@ def injected(
     geometry: Geometry,
     tones: list[Injection],
 ) -> np.ndarray:
-    """A copy of the window's pixels with the tones in it. `sigma` is each channel's noise.
+    """Return a copy of the window's pixels with the tones in it. `sigma` is each channel's noise.
 
     A pixel that is not `usable` stays as it is, so a tone in a blanked band is lost like a real one.
     """

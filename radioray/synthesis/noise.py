@@ -1,4 +1,4 @@
-"""Receiver noise, with the bandpass and the spikes that a polyphase filterbank gives it."""
+"""Make receiver noise, with the bandpass and the spikes that a polyphase filterbank gives it."""
 
 import numpy as np
 
@@ -11,27 +11,28 @@ DC_SPIKE_GAIN = 20.0
 
 
 def gbt_geometry(n_channels: int, n_samples: int = 16, nfpc: int | None = None) -> Geometry:
-    """The axes of the GBT's high-resolution product, starting at the edge of a coarse channel in X band."""
+    """Return the axes of the GBT's high-resolution product, from the edge of a coarse channel in X band."""
     fch1_mhz = 2874.5 * GBT_COARSE_HZ / 1e6
     return Geometry(n_samples, n_channels, fch1_mhz, GBT_FOFF_HZ, GBT_TSAMP_S, 60000.0, "synthetic", nfpc)
 
 
 def degrees_of_freedom(geometry: Geometry) -> int:
-    """Two polarizations of complex voltage go into each of the spectra that a sample sums."""
+    """Count a sample's degrees of freedom: two complex polarizations in each spectrum that it sums."""
     return 4 * max(1, round(abs(geometry.foff_hz) * geometry.tsamp_s))
 
 
 def radiometer_noise(shape: tuple[int, int], dof: float, rng: np.random.Generator) -> np.ndarray:
-    """Float32 chi-squared noise of mean 1 and standard deviation `noise_std(dof)`."""
+    """Draw float32 chi-squared noise of mean 1 and standard deviation `noise_std(dof)`."""
     return rng.standard_gamma(dof / 2, shape, dtype=np.float32) * np.float32(2 / dof)
 
 
 def noise_std(dof: float) -> float:
+    """Return the standard deviation of chi-squared noise of mean 1."""
     return (2 / dof) ** 0.5
 
 
 def roll_off(n_channels: int, nfpc: int) -> np.ndarray:
-    """Gain of each channel: 1 in the middle of a coarse channel, and half of that at its edges."""
+    """Return the gain of each channel: 1 in the middle of a coarse channel, and half of that at its edges."""
     from_edge = 0.5 - np.abs((np.arange(n_channels) + 0.5) % nfpc / nfpc - 0.5)
     return (1 - 0.5 * np.exp(-((from_edge / 0.06) ** 2))).astype(np.float32)
 
@@ -43,7 +44,7 @@ def apply_filterbank(pixels: np.ndarray, nfpc: int) -> None:
 
 
 def gbt_noise(geometry: Geometry, rng: np.random.Generator) -> np.ndarray:
-    """Noise of mean 1 with the geometry's statistics, through a filterbank if the geometry has `nfpc`."""
+    """Draw noise of mean 1 with the geometry's statistics, through a filterbank if it has `nfpc`."""
     pixels = radiometer_noise((geometry.n_samples, geometry.n_channels), degrees_of_freedom(geometry), rng)
     if geometry.nfpc:
         apply_filterbank(pixels, geometry.nfpc)

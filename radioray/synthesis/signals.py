@@ -1,4 +1,4 @@
-"""Tones as a spectrometer records them: smeared by their drift and by the channel's response."""
+"""Draw tones as a spectrometer records them: smeared by their drift and by the channel's response."""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ SIDELOBE_CHANNELS = 1024
 
 @dataclass(frozen=True)
 class Tone:
-    """`frequency_mhz` and `drift_hz_s` hold in the middle of sample 0; `width_hz` is a Gaussian's FWHM."""
+    """A tone, by its frequency and drift in the middle of sample 0. `width_hz` is a Gaussian's FWHM."""
 
     frequency_mhz: float
     drift_hz_s: float = 0.0
@@ -25,7 +25,7 @@ class Tone:
     curvature_hz_s2: float = 0.0
 
     def channels(self, geometry: Geometry, samples: np.ndarray) -> np.ndarray:
-        """The tone's fractional channel at times given in samples, 0 being the middle of the first."""
+        """Return the tone's fractional channel at times in samples, 0 being the middle of the first."""
         time_s = samples * geometry.tsamp_s
         shift_hz = self.drift_hz_s * time_s + self.curvature_hz_s2 * time_s**2 / 2
         return geometry.channel_at(self.frequency_mhz) + shift_hz / geometry.foff_hz
@@ -40,7 +40,7 @@ class Trace:
 
     @property
     def snr(self) -> float:
-        """The matched-filter S/N in noise of unit standard deviation."""
+        """Return the matched-filter S/N in noise of unit standard deviation."""
         return float(np.sqrt(np.sum(self.power**2)))
 
     def scaled(self, factor: float | np.ndarray) -> "Trace":
@@ -56,7 +56,7 @@ def _sinc2_cdf(x: np.ndarray) -> np.ndarray:
 
 
 def trace_path(edges: np.ndarray, fwhm: float, n_channels: int, sidelobes: int = 32) -> Trace:
-    """Unit power in each sample, as the signal moves from channel `edges[t]` to `edges[t + 1]`."""
+    """Draw unit power in each sample, as the signal moves from channel `edges[t]` to `edges[t + 1]`."""
     centre = (edges[1:] + edges[:-1])[:, None] / 2
     smear = np.maximum(np.abs(np.diff(edges)), 1e-3)[:, None]
     reach = math.ceil(smear.max() / 2 + (3 * fwhm + 2 if fwhm else sidelobes))
@@ -72,6 +72,7 @@ def trace_path(edges: np.ndarray, fwhm: float, n_channels: int, sidelobes: int =
 
 
 def trace_tone(tone: Tone, geometry: Geometry, sidelobes: int = 32) -> Trace:
+    """Draw a tone with unit power in each sample."""
     edges = tone.channels(geometry, np.arange(geometry.n_samples + 1) - 0.5)
     return trace_path(edges, tone.width_hz / abs(geometry.foff_hz), geometry.n_channels, sidelobes)
 

@@ -8,6 +8,7 @@ import pytest
 import radioray
 from radioray.detection.cascade import Cascade
 from radioray.settings import SearchSettings
+from radioray.synthesis.artefacts import carrier_gain
 from radioray.synthesis.noise import gbt_geometry, gbt_noise
 from radioray.synthesis.signals import Tone
 from tests.detection.trials import assert_found_once, frame_of, matches, scene, spaced_tones
@@ -104,6 +105,34 @@ def test_the_gbts_frequency_grid_gives_away_a_spike_with_no_roll_off_in_sight():
     pixels = scene(geometry, rng, tones, snr=40).data
     pixels[:, 777] *= 20
     assert_found_once(radioray.detect(frame_of(pixels, geometry)), tones, geometry)
+
+
+@pytest.mark.parametrize("nfpc", [None, 2**20])
+def test_a_steady_tone_at_a_round_frequency_on_the_gbts_grid_is_no_spike(nfpc):
+    geometry = gbt_geometry(2**14)
+    geometry = replace(geometry, fch1_mhz=1500 - 5000 * geometry.foff_hz / 1e6)
+    pixels = scene(geometry, np.random.default_rng(8), [Tone(1500.0)], snr=500).data
+    assert_found_once(
+        radioray.detect(frame_of(pixels, replace(geometry, nfpc=nfpc))), [Tone(1500.0)], geometry
+    )
+
+
+def test_a_steady_tone_in_the_middle_of_a_carrier_is_no_spike():
+    geometry = replace(GEOMETRY, nfpc=None)
+    tones = [Tone(geometry.frequency_mhz(9000))]
+    pixels = scene(geometry, np.random.default_rng(9), tones, snr=40).data
+    pixels *= carrier_gain(geometry.n_channels, 9000, 2000, 2)
+    assert_found_once(radioray.detect(frame_of(pixels, geometry)), tones, geometry)
+
+
+@pytest.mark.parametrize(("length", "cut"), [(8192, 0), (4096, 1000), (3000, 0)])
+def test_evenly_spaced_spikes_in_a_flat_band_are_dropped_and_counted(length, cut):
+    geometry = replace(GEOMETRY, nfpc=None, n_channels=2 * NFPC // length * length)
+    pixels = scene(geometry, np.random.default_rng(length), TONES[:14], snr=40).data
+    pixels[:, length // 2 - cut :: length] += 5
+    hits = radioray.detect(frame_of(pixels, geometry))
+    assert_found_once(hits, TONES[:14], geometry)
+    assert int(hits.schema.metadata[b"n_dc_spikes"]) == geometry.n_channels // length
 
 
 @pytest.mark.parametrize("length", [1024, 3000, 10000])

@@ -32,19 +32,40 @@ def test_a_path_keeps_near_its_line(n_samples, shift):
 def test_the_tree_proposes_what_summing_each_path_does(n_samples, n_channels, ranges):
     values = np.random.default_rng(n_samples).normal(size=(n_samples, n_channels)).astype(np.float32)
     values[n_samples // 2, 50] = 1000
-    arguments = values, propose.Pyramid.covering(n_samples, 9.0 * n_samples, 30.0), np.array(ranges), 2.5
+    pyramid = propose.Pyramid.covering(n_samples, 9.0 * n_samples, 30.0)
+    arguments = values, pyramid, np.array(ranges), pyramid.floors(2.5, 3.8, 0.0, 1.0)
     fast, plain = propose.propose(*arguments), propose_twin.propose(*arguments, "cpu")
     # Beyond the band's ends, paths that share their few pixels tie.
-    fast, plain = (np.sort(p[abs(p["centre"] - n_channels / 2) < n_channels / 2 - 20]) for p in (fast, plain))
+    whole = [
+        p[(p["stop"] - p["first"] == n_samples) & (abs(p["centre"] - n_channels / 2) < n_channels / 2 - 20)]
+        for p in (fast, plain)
+    ]
+    assert len(whole[0]) > 3
+    np.testing.assert_allclose(*(np.sort(p).tolist() for p in whole), rtol=1e-4)
+
+
+@pytest.mark.parametrize(("n_samples", "n_channels"), [(5, 1501), (16, 3000), (67, 700)])
+def test_the_tree_proposes_the_best_brief_path_of_each_group_of_cells(n_samples, n_channels):
+    values = np.random.default_rng(n_samples).normal(size=(n_samples, n_channels)).astype(np.float32)
+    pyramid = propose.Pyramid.covering(n_samples, 9.0 * n_samples, 8.0)
+    arguments = values, pyramid, np.array([[0, n_channels]]), pyramid.floors(99, 3.3, 0.0, 1.0)
+    fast, plain = (
+        {
+            (p["cell"], (p["centre"] + 0.5) // p["cell"] // 2**propose.GROUP_BITS): p["snr"]
+            for p in found
+            if 40 < p["centre"] < n_channels - 40
+        }
+        for found in (propose.propose(*arguments), propose_twin.propose(*arguments, "cpu"))
+    )
     assert len(fast) > 3
-    np.testing.assert_allclose(fast.tolist(), plain.tolist(), rtol=1e-4)
+    assert fast == pytest.approx(plain)
 
 
 def test_the_fit_ends_where_its_twin_does(frame):
     field = normalize(frame.data)
-    found = propose.propose(
-        field.values, propose.Pyramid.covering(16, 392.0, 16.0), np.array([[0, 8192]]), 14.0
-    )
+    pyramid = propose.Pyramid.covering(16, 392.0, 16.0)
+    found = propose.propose(field.values, pyramid, np.array([[0, 8192]]), pyramid.floors(14.0, 6.0, 0.2, 1.0))
+    found = found[found["stop"] - found["first"] == 16]
     arguments = field.values, field.usable, found, 5.2, 256.0
     fast, plain = fit.fit_proposals(*arguments), fit_twin.fit_proposals(*arguments, "cpu")
     assert len(found) >= 8

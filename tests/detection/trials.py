@@ -5,7 +5,20 @@ import dataclasses
 import numpy as np
 
 import radioray
-from radioray.synthesis.noise import apply_filterbank, degrees_of_freedom, gbt_geometry, gbt_noise, noise_std
+from radioray.detection.findings import hit_channels
+from radioray.detection.layout import max_fwhm
+from radioray.synthesis import artefacts
+from radioray.synthesis.draws import log_uniform
+from radioray.synthesis.emitters import FAMILIES, plain_tone
+from radioray.synthesis.noise import (
+    apply_filterbank,
+    degrees_of_freedom,
+    gbt_geometry,
+    gbt_noise,
+    noise_std,
+    roll_off,
+)
+from radioray.synthesis.scenes import track_distances
 from radioray.synthesis.signals import Tone, add_tone
 
 SPACING = 2048
@@ -100,3 +113,74 @@ def paper_errors(snr_db, n_signals, rng, **settings):
 def assert_found_once(hits, tones, geometry):
     assert matches(hits, tones, geometry).sum(1).tolist() == [1] * len(tones)
     assert len(hits) == len(tones)
+
+
+def recorded(emitters, geometry, rng):
+    """Return the geometry's noise with the emitters added."""
+    pixels = gbt_noise(geometry, rng)
+    for emitter in emitters:
+        emitter.trace(geometry.n_channels).scaled(noise_std(degrees_of_freedom(geometry))).add_to(pixels)
+    return pixels
+
+
+def tracks_on(hits, emitters, geometry):
+    """Return bool[emitter, hit]: while both are lit, the hit keeps within the emitter's width and wander."""
+    channels, samples = hit_channels(hits, geometry), np.arange(geometry.n_samples)
+    lit = (samples >= hits["time_start"].to_numpy()[:, None]) & (
+        samples < hits["time_stop"].to_numpy()[:, None]
+    )
+    return np.array([track_distances(each, channels, lit, np.zeros(len(hits))) < 1 for each in emitters])
+
+
+# Samples, channel width in Hz, sample length in s and steepest drift in Hz/s.
+PRODUCTS = {
+    "GBT .0000": (16, -2.794, 18.25, 4.0),
+    "FAST": (120, 7.45, 10.0, 1.0),
+    "CNN paper": (32, 1.397, 1.432, 8.0),
+    "unaveraged": (64, 1.0, 1.0, 1.0),
+    "GBT .0002": (128, -2861.0, 1.074, 4.0),
+}
+BACKGROUNDS = ("clean", "carrier", "filterbank", "hot pixels", "8 bits")
+BRIGHTENING_SNRS = (12, 25, 60, 300, 1e4, 1e6)
+
+
+def brightening(family, rng, n_channels=4096):
+    """Search for one draw of a family at each of `BRIGHTENING_SNRS`, in a random product and background.
+
+    Return the S/N [level, emitter] at which `dedoppler` and `cascade` find it; 0 where they do not.
+    """
+    n_samples, foff_hz, tsamp_s, max_drift = PRODUCTS[rng.choice(list(PRODUCTS))]
+    geometry = dataclasses.replace(gbt_geometry(n_channels, n_samples), foff_hz=foff_hz, tsamp_s=tsamp_s)
+    tone = plain_tone(
+        rng, n_channels * rng.uniform(0.55, 0.65), n_samples, 0.5 * max_drift * tsamp_s / abs(foff_hz)
+    )
+    emitters, background = (
+        FAMILIES[family](rng, dataclasses.replace(tone, snr=100, profile="physical")),
+        rng.choice(BACKGROUNDS),
+    )
+    emitters = [each for each in emitters[:5] if each.fwhm < 0.4 * max_fwhm(geometry)] or [tone]
+    slope = max(np.abs(np.diff(each.centres)).max() for each in emitters)
+    max_drift = max(max_drift, 1.1 * slope * abs(geometry.unit_drift_hz_s))
+    sigma, gain = noise_std(degrees_of_freedom(geometry)), np.ones(n_channels, np.float32)
+    noise, signal = gbt_noise(geometry, rng), np.zeros((n_samples, n_channels), np.float32)
+    if background == "carrier":
+        gain = artefacts.carrier_gain(
+            n_channels, tone.centres.mean(), log_uniform(rng, 200, 2000), log_uniform(rng, 0.3, 30)
+        )
+    elif background == "filterbank":
+        gain = roll_off(n_channels, 2048)
+    elif background == "hot pixels":
+        noise[rng.random(noise.shape) < 1e-4] += 100 * sigma
+    for each in emitters:
+        dataclasses.replace(each, snr=1e4).trace(n_channels).scaled(1e-4 * sigma).add_to(signal)
+    found = np.zeros((2, len(BRIGHTENING_SNRS), len(emitters)))
+    for level, snr in enumerate(BRIGHTENING_SNRS):
+        # Ten times the full scale is the most that 8 bits leave a line at: beyond it, the sidelobes saturate.
+        snr = min(snr, max(270 * sigma / signal.max(), 300)) if background == "8 bits" else snr
+        pixels = (noise + np.float32(snr) * signal) * gain
+        if background == "8 bits":
+            pixels = np.rint((pixels - 1) * 8 / sigma + 40).clip(0, 255)
+        for i, detector in enumerate(("dedoppler", "cascade")):
+            hits = radioray.detect(frame_of(pixels, geometry), detector=detector, max_drift=max_drift)
+            found[i, level] = (tracks_on(hits, emitters, geometry) * hits["snr"].to_numpy()).max(1, initial=0)
+    return found

@@ -1,1 +1,1 @@
-"""The cascade's last step: a small CNN that scores each track."""
+"""Score each track with a small CNN: the cascade's last step."""

@@ -1,4 +1,4 @@
-"""The stamp CNN on a CPU, in NumPy. Its twin in torch takes seconds to import, and longer for each call."""
+"""Run the stamp CNN in NumPy. Its twin in torch takes seconds to import, and longer for each call."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,7 +13,7 @@ BATCH = 16
 
 
 class HostNetwork:
-    """A convolution is one product of its weights with patches, which an index picks from the flat input."""
+    """The CNN on a CPU. A convolution is a product of weights with patches, picked from the flat input."""
 
     def __init__(self, tensors: dict[str, np.ndarray]) -> None:
         self._convolutions = []
@@ -28,7 +28,7 @@ class HostNetwork:
         self._head = [_parameters(tensors, f"head.{layer}") for layer in (0, 2)]
 
     def __call__(self, stamps: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """Probabilities [stamp, class]."""
+        """Return probabilities [stamp, class]."""
         pooled = [self._pooled(stamps[first : first + BATCH]) for first in range(0, len(stamps), BATCH)]
         (first_weight, first_bias), (last_weight, last_bias) = self._head
         hidden = np.maximum(np.hstack([np.concatenate(pooled), features]) @ first_weight.T + first_bias, 0)

@@ -1,4 +1,4 @@
-"""Step 4 of the cascade: a small CNN that tells signals from what only looks like one."""
+"""Define the small CNN that tells signals from what only looks like one: step 4 of the cascade."""
 
 import numpy as np
 import torch
@@ -28,7 +28,7 @@ class StampCNN(nn.Module):
         )
 
     def forward(self, stamps: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
-        """Logits of `CLASSES`."""
+        """Return logits of `CLASSES`."""
         rows = self.convolutions(stamps)[..., 0]
         return self.head(torch.cat([rows.mean(2), rows.amax(2), features], 1))
 
@@ -41,7 +41,7 @@ def load_network(width: int, tensors: dict[str, np.ndarray], device: str) -> Sta
 
 @torch.inference_mode()
 def classify(network: StampCNN, stamps: np.ndarray, features: np.ndarray, device: str) -> np.ndarray:
-    """Probabilities [stamp, class]."""
+    """Return probabilities [stamp, class]."""
     batches = zip(torch.from_numpy(stamps).split(BATCH), torch.from_numpy(features).split(BATCH), strict=True)
     return torch.cat([network(a.to(device), b.to(device)).softmax(1) for a, b in batches]).cpu().numpy()
 
@@ -49,12 +49,12 @@ def classify(network: StampCNN, stamps: np.ndarray, features: np.ndarray, device
 def stamp_loss(
     network: nn.Module, stamps: torch.Tensor, features: torch.Tensor, labels: torch.Tensor
 ) -> torch.Tensor:
-    """Cross-entropy. A label of `len(CLASSES)` says only that the signal is real."""
+    """Return the cross-entropy. A label of `len(CLASSES)` says only that the signal is real."""
     logs = network(stamps, features).log_softmax(1)
     logs = torch.cat([logs, logs[:, 1:].logsumexp(1, keepdim=True)], 1)
     return nn.functional.nll_loss(logs, labels)
 
 
 def mirrored(stamps: torch.Tensor, variant: int) -> torch.Tensor:
-    """One of the four mirror images in time and frequency, all of which are the same signal."""
+    """Return one of the four mirror images in time and frequency, all of which are the same signal."""
     return stamps.flip([axis for bit, axis in ((1, 2), (2, 3)) if variant & bit])

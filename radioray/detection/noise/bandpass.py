@@ -4,7 +4,7 @@ import numpy as np
 
 from radioray.compiled import lanes
 from radioray.compiled.kernel import kernel
-from radioray.detection.noise.carriers import carrier_blocks
+from radioray.detection.noise.carriers import mark_carriers
 from radioray.detection.noise.medians import SIGMA_PER_MAD, median, running_median, spread
 
 BLOCK = 2 * lanes.FLOATS
@@ -42,7 +42,7 @@ def bandpass(
         smooth = np.where(rippled, running_median(floors, max(blocks // 4, 2), 2), smooth)
     level = spread(smooth, BLOCK, len(spectrum))
     rough = _rough_blocks(floors, smooth, block_sigma, blocks)
-    rough |= carrier_blocks(pixels, gains, floors - smooth, block_sigma, BLOCK, WIDEST_STEADY * reach)
+    mark_carriers(pixels, gains, floors - smooth, block_sigma, BLOCK, WIDEST_STEADY * reach, rough)
     for block in np.flatnonzero(rough):
         for channel in range(block * BLOCK, min((block + 1) * BLOCK, len(spectrum))):
             near = max(min(ROUGH_REACH, channel, len(spectrum) - 1 - channel), ROUGH_REACH // 4)

@@ -13,29 +13,39 @@ MOST_CHANGE = 0.25
 # Noise changes it too: this many of a block's sigma, scaled to the pixels compared, is 3 standard deviations.
 CHANGE_SIGMAS = 3.5
 COMPARED_SAMPLES = 4
+# At the edge of a rough stretch, a hump is a signal if its blocks stand this many sigmas high in a sample.
+SIGNAL_HEIGHT = 15.0
 
 
 @kernel
-def carrier_blocks(
-    pixels: np.ndarray, gains: np.ndarray, excess: np.ndarray, sigma: np.ndarray, block: int, widest: float
-) -> np.ndarray:
-    """Mark the blocks of channels under a hump that stays put and is more than `widest` channels wide.
+def mark_carriers(
+    pixels: np.ndarray,
+    gains: np.ndarray,
+    excess: np.ndarray,
+    sigma: np.ndarray,
+    block: int,
+    widest: float,
+    rough: np.ndarray,
+) -> None:
+    """Add to `rough` the blocks of channels under a hump that stays put and is over `widest` channels wide.
 
     `excess` is each block's height above the baseline, and `sigma` is its noise. A hump that moves or
-    fades is left for the search, which levels it sample by sample.
+    fades is left for the search, which levels it sample by sample. No hump is left half in `rough`,
+    for the other half would look like a line.
     """
-    marked, misfit, start = np.zeros(len(excess), np.bool_), excess / sigma, 1
+    misfit, start = excess / sigma, 1
     for stop in range(1, len(excess)):
         if stop < len(excess) - 1 and misfit[stop - 1] + misfit[stop] + misfit[stop + 1] > EDGE_SIGMAS:
             continue
         n = stop - start
-        if n * block > widest and misfit[start:stop].sum() > HUMP_SIGMAS * np.sqrt(n):
+        if n > 3 and misfit[start:stop].sum() > HUMP_SIGMAS * np.sqrt(n):
             height, width = _height_and_width(excess[start:stop])
             slack = MOST_CHANGE * height + CHANGE_SIGMAS * sigma[start] * np.sqrt(len(pixels) / n)
             if width * block > widest and _change(pixels, gains, start * block, stop * block) < slack:
-                marked[max(start - 2, 0) : stop + 2] = True
+                rough[max(start - 2, 0) : stop + 2] = True
+            elif 0 < rough[start:stop].sum() < n:
+                rough[start:stop] = height < SIGNAL_HEIGHT * sigma[start] * np.sqrt(len(pixels))
         start = stop + 1
-    return marked
 
 
 @kernel

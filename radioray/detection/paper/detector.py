@@ -1,4 +1,4 @@
-"""A trained paper CNN as a sweep's detector.
+"""Run a trained paper CNN as a sweep's detector.
 
 The network gives a line for every frame, whether or not the frame holds a signal, and is right only to
 within some channels. So a line becomes a hit only where the matched filter finds a track that runs along
@@ -8,8 +8,9 @@ it, and the hit has that track's frequency, drift, width and S/N.
 import numpy as np
 import pyarrow as pa
 
-from radioray.detection import findings, layout
+from radioray.detection import layout
 from radioray.detection.cascade import Cascade
+from radioray.detection.findings import Findings, channels_at
 from radioray.detection.noise.normalize import normalize
 from radioray.errors import UsageError
 from radioray.geometry import Geometry
@@ -43,31 +44,30 @@ class PaperDetector:
 
     def search(self, pixels: np.ndarray, tile: Tile, geometry: Geometry) -> tuple[pa.Table, int]:
         table, searched = self._matched_filter.search(pixels, tile, geometry)
-        rows = findings.from_table(table)
+        found = Findings.from_table(table)
         values = normalize(pixels, layout.bandpass_reach(geometry)).values[tile.owned.within(tile.read)]
-        kept = rows["n_samples"] == 0  # Not tracks, but what `finish` finds DC spikes by.
+        kept = np.zeros(len(found.tracks), bool)
         for first in range(0, len(values), FRAME_SAMPLES):
             strip = values[first : first + FRAME_SAMPLES]
-            samples = tile.owned.time_start + first + np.arange(len(strip))
-            tracks = rows["centre"][:, None] + rows["slope"][:, None] * (samples - rows["middle"][:, None])
-            kept |= runs_along(
-                tracks - tile.owned.channel_start, self._locate(to_frames(strip)), self._tolerance
-            )
-        return findings.to_table(rows[kept]), searched
+            channels = channels_at(found.tracks, tile.owned.time_start + first + np.arange(len(strip)))
+            lines = self._locate(to_frames(strip))
+            kept |= runs_along(channels - tile.owned.channel_start, lines, self._tolerance)
+        # Peaks under the threshold are left out, for the network has not vouched for them.
+        return Findings(found.tracks[kept], found.peaks[:0], found.bandpass).to_table(), searched
 
     def finish(self, table: pa.Table, geometry: Geometry) -> pa.Table:
         return self._matched_filter.finish(table, geometry)
 
 
 def to_frames(strip: np.ndarray) -> np.ndarray:
-    """[frame, 32, 1024] from up to 32 samples. Fewer are repeated, so that a track still spans the frame."""
+    """Cut up to 32 samples into [frame, 32, 1024]. Fewer are repeated, so a track still spans the frame."""
     stretched = strip[np.arange(FRAME_SAMPLES) * len(strip) // FRAME_SAMPLES]
     padded = np.pad(stretched, ((0, 0), (0, -strip.shape[1] % FRAME_CHANNELS)))
     return padded.reshape(FRAME_SAMPLES, -1, FRAME_CHANNELS).swapaxes(0, 1)
 
 
 def runs_along(tracks: np.ndarray, lines: np.ndarray, tolerance: float) -> np.ndarray:
-    """Which `tracks` [track, sample], in channels, follow any of `lines` [frame, signal, (start, end)]."""
+    """Mark the `tracks` [track, sample] that follow any of `lines` [frame, signal, (start, end)]."""
     frames = np.clip(tracks // FRAME_CHANNELS, 0, len(lines) - 1).astype(int)
     start, end = lines[frames, :, 0], lines[frames, :, 1]
     elapsed = np.arange(tracks.shape[1])[:, None] / tracks.shape[1]

@@ -1,4 +1,4 @@
-"""`fit_proposals` in plain torch: the reference for its kernels, and the path for a GPU."""
+"""Fit whole proposals in plain torch: the reference for the kernels, and the path for a GPU."""
 
 import math
 from collections.abc import Callable
@@ -8,20 +8,29 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from radioray.detection.search.fit import CELL_FWHM, FIT, MAX_SWEEPS, SETTLED, SETTLED_SHARE, TRIAL_SWEEPS
-from radioray.detection.search.template import BELL_REACH, MIN_FWHM, spikes_allowed
+from radioray.detection.search.fit import (
+    BEND,
+    CELL_FWHM,
+    FIT,
+    MAX_SWEEPS,
+    SETTLED,
+    SETTLED_SHARE,
+    TRIAL_SWEEPS,
+)
+from radioray.detection.search.template import BELL_REACH, FWHM_PER_SMEAR, MIN_FWHM, spikes_allowed
 
 
 def fit_proposals(
     values: np.ndarray, usable: np.ndarray, proposals: np.ndarray, floor: float, max_fwhm: float, device: str
 ) -> np.ndarray:
+    """Return what `fit.fit_proposals` does, for proposals that run through every sample."""
     score = partial(track_snrs, torch.from_numpy(values).to(device), torch.from_numpy(usable).to(device))
     steps = max(len(values) - 1, 1)
 
     def climb(start: list[Tensor], wanted: Tensor, smeared: bool, drifts: bool) -> Tensor:
         fits = torch.zeros(len(wanted), 4, dtype=torch.float64, device=device)
         tracks = torch.stack(start, 1)[wanted]
-        width = torch.hypot(tracks[:, 2], 0.68 * tracks[:, 1] / steps * smeared)
+        width = torch.hypot(tracks[:, 2], FWHM_PER_SMEAR * tracks[:, 1] / steps * smeared)
         lengths = width[:, None] * width.new_tensor([0.3, float(drifts), 0.4])
         if len(tracks):
             fits[wanted] = _climb(partial(score, smeared=smeared), tracks, lengths, floor, max_fwhm)
@@ -30,17 +39,18 @@ def fit_proposals(
     centre, shift, cell = (
         torch.tensor(proposals[name].copy(), device=device) for name in ("centre", "shift", "cell")
     )
-    fwhm = ((CELL_FWHM * cell) ** 2 - (0.68 * shift / steps) ** 2).clamp(MIN_FWHM**2).sqrt()
+    fwhm = ((CELL_FWHM * cell) ** 2 - (FWHM_PER_SMEAR * shift / steps) ** 2).clamp(MIN_FWHM**2).sqrt()
     smeared = climb([centre, shift, fwhm], cell > 0, True, True)
     centre, shift, fwhm, snr = smeared.T
     hops = shift.abs() / steps > torch.where(snr < floor, 2.0, 0.5)
     unsmeared = climb([centre, shift, torch.hypot(fwhm, 0.5 * shift / steps)], hops, False, True)
     steady = climb([centre, 0 * shift, fwhm], (snr >= floor) & (shift.abs() < 3 * fwhm + 1), False, False)
-    return torch.stack([smeared, unsmeared, steady], 1).numpy(force=True).view(FIT)[..., 0]
+    fits = torch.stack([smeared, unsmeared, steady], 1).numpy(force=True)
+    return np.insert(fits, BEND, 0.0, axis=2).view(FIT)[..., 0]
 
 
 def track_snrs(values: Tensor, usable: Tensor, tracks: Tensor, smeared: bool) -> Tensor:
-    """The capped S/N of each row (centre, shift, FWHM) of `tracks`."""
+    """Return the capped S/N of each row (centre, shift, FWHM) of `tracks`."""
     n_samples, n_channels = values.shape
     centre, shift, fwhm = tracks.T[:, :, None, None]
     samples = torch.arange(n_samples, device=values.device)[:, None]
@@ -93,7 +103,7 @@ def _step(
     snr: Tensor,
     bounds: tuple[float, float],
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """One parameter's new value and step, the new S/N, and whether the parameter has settled."""
+    """Return one parameter's new value and step, the new S/N, and whether the parameter has settled."""
 
     def at(value: Tensor) -> Tensor:
         moved = tracks.clone()

@@ -1,4 +1,4 @@
-"""Record arrays, without NumPy's slow ways with their fields."""
+"""Handle record arrays without NumPy's slow ways with their fields."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 
 
 def join(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """Contiguous arrays of one dtype, end to end, joined as bytes and not field by field."""
+    """Join contiguous arrays of one dtype end to end, as bytes and not field by field."""
     if len(arrays) == 1:
         return arrays[0]
     return np.concatenate([array.view(np.uint8) for array in arrays]).view(arrays[0].dtype)

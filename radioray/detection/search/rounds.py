@@ -1,4 +1,4 @@
-"""The search of one tile: propose, fit, take the best signals out, and look again where they were."""
+"""Search one tile: propose, fit, take the best signals out, and look again where they were."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -10,13 +10,16 @@ from radioray.compiled.kernel import kernel
 from radioray.detection.search.fit import fit_proposals
 from radioray.detection.search.propose import KNEE, Pyramid, propose, widened
 from radioray.detection.search.records import join
-from radioray.detection.search.removal import remove_spikes, remove_track
-from radioray.detection.search.template import half_extent
+from radioray.detection.search.removal import remove_track
+from radioray.detection.search.shapes import is_taken, shape_fits
+from radioray.detection.search.template import half_extent, line_width
 from radioray.detection.search.threshold import gaussian_sigmas
-from radioray.detection.search.tracks import Limits, judge_fits
+from radioray.detection.search.tracks import Limits
 
-# The tree keeps 80 to 95% of a track's S/N, so these lie well under the threshold of about 7.
-PROPOSAL_SIGMAS, FIT_SIGMAS = 4.7, 5.2
+# The tree keeps 80 to 95% of a track's S/N, so these lie well under the usual threshold.
+PROPOSAL_SIGMAS, FIT_SIGMAS, USUAL_SIGMAS = 4.7, 5.2, 7.0
+# Paths through part of the time are far more numerous, and have a higher threshold to pass.
+BRIEF_SIGMAS = 5.4
 # A proposal this far above the floor is not noise, and those that it overlaps wait for it.
 STRONG = 1.5
 # Proposals are ranked by S/N / width^this. At 0 a comb would be one broad signal; at 0.5, a faint broad
@@ -34,47 +37,42 @@ class Kernels:
 
 def find_tracks(
     values: np.ndarray, usable: np.ndarray, limits: Limits, kernels: Kernels
-) -> Iterator[np.ndarray]:
-    """Yield the tracks of each round, no two of them overlapping, and then take them out of the pixels."""
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each round's tracks, no two overlapping, with their courses; then take them out of the pixels."""
     pyramid = Pyramid.covering(len(values), limits.max_shift, limits.max_fwhm)
     floor, fit_floor = _floors(len(values), limits)
+    floors = pyramid.floors(floor, BRIEF_SIGMAS, limits.skew, math.sqrt(1 + limits.correlation))
     ranges = np.array([[0, values.shape[1]]])
-    tried = np.empty(0)
+    tried, levelled = np.empty(0), np.zeros(values.shape[1], np.uint8)
     while len(ranges):
-        proposals = kernels.propose(values, pyramid, ranges, floor)
+        proposals = kernels.propose(values, pyramid, ranges, floors)
         chosen, waiting = _choose(proposals, tried, len(values), floor + STRONG)
         if not len(chosen):
             return
-        tracks = judge_fits(
-            values, usable, kernels.fit(values, usable, chosen, fit_floor, limits.max_fwhm), limits
+        fits = kernels.fit(values, usable, chosen, fit_floor, limits.max_fwhm)
+        tracks, courses = shape_fits(
+            values, usable, chosen, fits.view("f8").reshape(len(fits), 3, -1), fit_floor, limits
         )
-        taken, beaten = _take(tracks)
+        taken, beaten, tried = _take(tracks, courses, chosen, tried)
         if len(taken):
-            yield taken
-        tried = _with_failures(tried, chosen, tracks)
-        again = join([waiting, chosen[beaten]])
-        changed = _remove(values, usable, taken, chosen, tracks, floor + STRONG)
-        ranges = _ranges(changed, again)
+            tracks, courses = tracks.take(taken), courses[taken]
+            yield tracks, courses
+        changed = _remove(values, usable, tracks[: len(taken)], courses, limits, levelled)
+        ranges = _ranges(changed, join([waiting, chosen.take(beaten)]))
 
 
 def _floors(n_samples: int, limits: Limits) -> tuple[float, float]:
-    """The S/N under which a proposal, and then a fit, is dropped."""
-    lowered = 0.0 if math.isnan(limits.min_snr) else max(1 - limits.min_snr / 7, 0.0)
+    """Return the S/N under which a proposal, and then a fit, is dropped."""
     # Long tails raise every threshold, that of a wide track the least.
     tails = PROPOSAL_SIGMAS - gaussian_sigmas(PROPOSAL_SIGMAS, limits.skew / math.sqrt(4 * n_samples))
-    scale = (1 - lowered) * math.sqrt(1 + limits.correlation)
+    scale = min(limits.min_snr / USUAL_SIGMAS, 1.0) * math.sqrt(1 + limits.correlation)
     return (PROPOSAL_SIGMAS + tails) * scale, (FIT_SIGMAS + tails) * scale
 
 
 @kernel
 def _keys(proposals: np.ndarray) -> np.ndarray:
-    """Equal for two proposals only if they are the same track through the same pixels."""
+    """Return numbers that are equal only for proposals of the same track through the same pixels."""
     return proposals["snr"] + math.pi * proposals["centre"]
-
-
-@kernel
-def _with_failures(tried: np.ndarray, chosen: np.ndarray, tracks: np.ndarray) -> np.ndarray:
-    return np.sort(np.concatenate((tried, _keys(chosen)[tracks["excess"] < 0])))
 
 
 @kernel
@@ -93,7 +91,7 @@ def _proposal_spans(proposals: np.ndarray) -> np.ndarray:
 
 @kernel
 def _unopposed(spans: np.ndarray, rank: np.ndarray, claims: np.ndarray) -> np.ndarray:
-    """Which spans overlap no higher-ranked one that claims its channels."""
+    """Mark the spans that overlap no higher-ranked one that claims its channels."""
     free = np.zeros(len(spans), np.bool_)
     if len(spans):
         origin = spans.min()
@@ -110,51 +108,62 @@ def _unopposed(spans: np.ndarray, rank: np.ndarray, claims: np.ndarray) -> np.nd
 def _choose(
     proposals: np.ndarray, tried: np.ndarray, n_samples: int, strong: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The new proposals to fit now, and those that wait for a better one to be taken out."""
+    """Return the new proposals to fit now, and those that wait for a better one to be taken out."""
     keys = _keys(proposals)
     proposals = proposals[np.searchsorted(tried, keys) == np.searchsorted(tried, keys, side="right")]
-    mean_cell = proposals.snr / math.sqrt(n_samples)
-    rank = np.maximum(mean_cell, mean_cell**2 / KNEE) / proposals.cell**NARROW_FIRST
-    free = _unopposed(_proposal_spans(proposals), rank, proposals.snr > strong)
+    rank, claims = np.empty(len(proposals)), np.empty(len(proposals), np.bool_)
+    for i, proposal in enumerate(proposals):
+        n = proposal.stop - proposal.first
+        mean_cell = proposal.snr / math.sqrt(n)
+        snr = max(mean_cell, mean_cell**2 / KNEE) * math.sqrt(n) / proposal.cell**NARROW_FIRST
+        # Whole paths go first, or each pulse of a pulsed signal would be taken for a hot pixel.
+        rank[i], claims[i] = snr if n == n_samples else -1 / snr, proposal.snr > strong or n < n_samples
+    free = _unopposed(_proposal_spans(proposals), rank, claims)
     return proposals[free], proposals[~free]
 
 
 @kernel
-def _take(tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The tracks that pass their threshold and overlap no better one, and the indices of those that do."""
-    passing = np.flatnonzero((tracks["excess"] >= 0) & (tracks["spiky"] == 0))
+def _take(
+    tracks: np.ndarray, courses: np.ndarray, chosen: np.ndarray, tried: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the indices of the tracks to take out, those of tracks that overlap a better one, and `tried`.
+
+    Proposals that came to nothing are added to `tried`.
+    """
+    passes = np.empty(len(tracks), np.bool_)
+    for i, track in enumerate(tracks):
+        passes[i] = is_taken(track)
+    passing = np.flatnonzero(passes)
     spans, rank = np.empty((len(passing), 2), np.int64), np.empty(len(passing))
-    for i, track in enumerate(tracks[passing]):
-        spans[i] = _span(track.centre, track.shift, half_extent(track.fwhm, track.smear))
-        rank[i] = track.snr / math.hypot(track.fwhm, 0.68 * track.smear) ** NARROW_FIRST
+    for i, index in enumerate(passing):
+        track = tracks[index]
+        path = courses[index, 0, track.first : track.stop]
+        low, high = path.min(), path.max()
+        spans[i] = _span((low + high) / 2, high - low, half_extent(track.fwhm, track.smear))
+        rank[i] = track.snr / line_width(track.fwhm, track.smear) ** NARROW_FIRST
     free = _unopposed(spans, rank, np.ones(len(passing), np.bool_))
-    return tracks[passing[free]], passing[~free]
+    return passing[free], passing[~free], np.sort(np.concatenate((tried, _keys(chosen)[~passes])))
 
 
 @kernel
 def _remove(
     values: np.ndarray,
     usable: np.ndarray,
-    taken: np.ndarray,
-    chosen: np.ndarray,
     tracks: np.ndarray,
-    strong: float,
+    courses: np.ndarray,
+    limits: Limits,
+    levelled: np.ndarray,
 ) -> np.ndarray:
-    """Take out the `taken` tracks, and spikes that made or marred others; give the channels changed."""
-    changed = [remove_track(values, usable, track) for track in taken]
+    """Take tracks out of the pixels, and return the channels that each changed."""
+    changed = np.empty((len(tracks), 2), np.int64)
     for i, track in enumerate(tracks):
-        if track.spiky:
-            changed.append(remove_spikes(values, usable, track.centre, track.shift, track.fwhm, track.smear))
-        if track.excess < 0 and chosen[i].snr > strong:
-            changed.append(
-                remove_spikes(values, usable, chosen[i].centre, chosen[i].shift, 3 * chosen[i].cell, 0.0)
-            )
-    return np.array(changed) if changed else np.empty((0, 2), np.int64)
+        changed[i] = remove_track(values, usable, track, courses[i], limits, levelled)
+    return changed
 
 
 @kernel
 def _ranges(changed: np.ndarray, again: np.ndarray) -> np.ndarray:
-    """The sorted, separate ranges of channels through which to propose again."""
+    """Return the sorted, separate ranges of channels through which to propose again."""
     spans = [(low, high) for low, high in changed if high > low]
     spans += [_span(proposal.centre, 0.0, 2 * proposal.cell) for proposal in again]
     spans.sort()

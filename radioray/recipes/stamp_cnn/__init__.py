@@ -1,1 +1,1 @@
-"""The pipeline that trains the default detector's CNN."""
+"""Train the default detector's CNN."""

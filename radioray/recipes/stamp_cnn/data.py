@@ -1,4 +1,4 @@
-"""The stamp CNN's examples: what the rest of the cascade finds in scenes, labelled from the truth."""
+"""Make the stamp CNN's examples: what the rest of the cascade finds in scenes, labelled from the truth."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -54,11 +54,8 @@ def make_part(settings: Scenes, split: Split, part: int) -> Arrays:
 def _examples(scene: Scene, min_snr: float | None) -> Arrays:
     geometry = scene.frame.geometry
     cascade = Cascade(SearchSettings(max_drift=scene.max_drift, min_snr=min_snr), None)
-    tracks, stamps, features = cascade.candidates(normalize(scene.frame.data), geometry)
-    centres = tracks["centre"][:, None] + tracks["shift"][:, None] * np.linspace(
-        -0.5, 0.5, geometry.n_samples
-    )
-    owners = scene.identify(centres, tracks["fwhm"], tracks["snr"])
+    tracks, courses, stamps, features = cascade.candidates(normalize(scene.frame.data), geometry)
+    owners = scene.identify(courses[:, 0], tracks["first"], tracks["stop"], tracks["fwhm"], tracks["snr"])
     classes = (*CLASSES, "either")
     labels = np.array([classes.index(scene.emitters[i].shape) if i >= 0 else 0 for i in owners], np.int64)
     # Telling noise from a faint signal is the threshold's job, and no stamp could do it better.

@@ -1,4 +1,4 @@
-"""The default detector's CNN, trained on the stamps that the cascade cuts from realistic scenes."""
+"""Train the default detector's CNN on the stamps that the cascade cuts from realistic scenes."""
 
 from collections.abc import Iterator
 from functools import partial

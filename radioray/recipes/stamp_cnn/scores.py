@@ -1,4 +1,4 @@
-"""What the CNN adds: `cascade` beside `dedoppler` on scenes that neither has seen."""
+"""Measure what the CNN adds: `cascade` beside `dedoppler` on scenes that neither has seen."""
 
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from radioray.api import run_detector
 from radioray.cluster.map import map_items
 from radioray.detection.cascade import Cascade
-from radioray.detection.findings import KINDS, is_broad
+from radioray.detection.findings import KINDS, MOSTLY_LIT, hit_channels, is_broad
 from radioray.learning.curves import png
 from radioray.learning.job import write_rows
 from radioray.recipes.stamp_cnn.data import Scenes, Split, scenes_of_part
@@ -46,17 +46,18 @@ def _score_part(settings: Scenes, model: StoredModel, item: tuple[Split, int]) -
 
 
 def _score(scene: Scene, model: StoredModel) -> Rows:
-    """A row for each hit of `dedoppler`, with the CNN's score and kind, and one for each missed emitter."""
+    """List each hit of `dedoppler`, with the CNN's score and kind, and each emitter that was missed."""
     geometry = scene.frame.geometry
     cascade = Cascade(SearchSettings(max_drift=scene.max_drift), model)
     cascade.min_score = 0.0
-    hits = run_detector(cascade, scene.frame).to_pydict()
-    slopes = np.array(hits["drift_hz_s"])[:, None] / geometry.unit_drift_hz_s
-    centres = geometry.channel_at(np.array(hits["frequency_mhz"]))[:, None] + slopes * np.arange(
-        geometry.n_samples
-    )
+    table = run_detector(cascade, scene.frame)
+    hits = {name: table[name].to_numpy() for name in table.column_names}
     owners = scene.identify(
-        centres, np.array(hits["width_hz"]) / abs(geometry.foff_hz), np.array(hits["snr"])
+        hit_channels(table, geometry),
+        hits["time_start"],
+        hits["time_stop"],
+        hits["width_hz"] / abs(geometry.foff_hz),
+        hits["snr"],
     )
     found = list(zip(owners, hits["snr"], hits["score"], hits["kind"], strict=True))
     missed = [(i, 0.0, -1.0, "") for i in range(len(scene.emitters)) if i not in owners]
@@ -68,13 +69,15 @@ def _score(scene: Scene, model: StoredModel) -> Rows:
 
 
 def _truth(emitter: Emitter, family: str, channel_hz: float) -> dict[str, Any]:
-    """The true kind is empty within a factor of 1.5 of `broad`, and where the drift is under 2 widths."""
+    """Describe an emitter. It has no kind within a factor of 1.5 of `broad`, or drifting under 2 widths."""
     shift = abs(emitter.centres[-1] - emitter.centres[0])
     if is_broad(emitter.fwhm * 1.5, channel_hz):
         kind = "broad" if is_broad(emitter.fwhm / 1.5, channel_hz) else ""
-    elif emitter.shape != "continuous":
+    elif np.ptp(np.flatnonzero(emitter.envelope > 1e-9)) + 1 < 0.8 * MOSTLY_LIT * len(emitter.envelope):
+        kind = "intermittent"
+    elif emitter.shape != "continuous" or not emitter.lit.all():
         kind = "intermittent" if emitter.shape == "intermittent" else ""
-    elif family in ("wandering", "curved"):
+    elif family in ("wandering", "curved", "swinging"):
         kind = ""
     else:
         kind = "steady" if shift == 0 else "drifting" if shift > 2 * max(emitter.fwhm, 1) else ""
@@ -82,7 +85,7 @@ def _truth(emitter: Emitter, family: str, channel_hz: float) -> dict[str, Any]:
 
 
 def _curve(test: dict[str, np.ndarray], by: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Threshold, recall and false hits, as the threshold on a column is lowered."""
+    """Return threshold, recall and false hits, as the threshold on a column is lowered."""
     hits = np.flatnonzero(test["snr"] > 0)
     hits = hits[np.argsort(-test[by][hits])]
     real = test["family"] != ""

@@ -1,0 +1,1 @@
+"""Join what the tiles found into one track for each signal."""
