@@ -12,7 +12,7 @@ from radioray.detection.noise.normalize import normalize
 from radioray.errors import InputError
 from radioray.formats.reader import Observation
 from radioray.geometry import Geometry
-from radioray.runs.tracks import TrackedSignal, channels_of
+from radioray.runs.tracks import Track, TrackedSignal, channels_of
 from radioray.tiling import Window
 
 # A track's guides are drawn this many of the line's widths from it, and at least this share of the picture.
@@ -68,7 +68,7 @@ class Request:
     """Asks for all samples of a scan between two frequencies, around a track."""
 
     geometry: Geometry
-    track_hz: np.ndarray
+    track: Track
     span_hz: tuple[float, float]
 
     @cached_property
@@ -119,7 +119,7 @@ def _view(request: Request, pixels: np.ndarray) -> View:
         np.copyto(values[:, place : place + high - low], field.values[inside], where=field.usable[inside])
     rising = geometry.foff_hz > 0
     first_hz = geometry.frequency_mhz(channels[0 if rising else -1]) * 1e6
-    return View(values if rising else values[:, ::-1], first_hz, geometry, request.track_hz)
+    return View(values if rising else values[:, ::-1], first_hz, geometry, request.track.hz(geometry))
 
 
 def guide_hz(signal: TrackedSignal, span_hz: float) -> float:

@@ -65,10 +65,10 @@ def _draw(figure: Plot, signal: TrackedSignal) -> None:
     """Draw a row for each scan: its waterfall, and its spectrum along the track."""
     (low_hz, high_hz), origin_mhz = signal.span_hz(signal.margin_hz), signal.tracks[0].frequency_mhz
     views = []
-    for url, geometry, track_hz in zip(signal.urls, signal.geometries, signal.tracks_hz(), strict=True):
+    for url, geometry, track in zip(signal.urls, signal.geometries, signal.tracks, strict=True):
         with open_observation(url) as observation:
             views += [
-                view for _, view in read_views(observation, [Request(geometry, track_hz, (low_hz, high_hz))])
+                view for _, view in read_views(observation, [Request(geometry, track, (low_hz, high_hz))])
             ]
     images = [pooled(pooled(view.values, MOST_ROWS, axis=0), MOST_COLUMNS, axis=1) for view in views]
     grid = figure.subplots(len(views), 2, sharex="col", squeeze=False, width_ratios=(3, 1))

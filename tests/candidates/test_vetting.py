@@ -16,6 +16,7 @@ from radioray.candidates.report import candidates
 from radioray.candidates.report.page import write_report
 from tests.candidates.made_runs import GEOMETRY, signal, swept, write_cadence
 from tests.candidates.pages import opened
+from tests.candidates.test_patterns import write_seven_beams
 
 FORMULA = '=1+2,"x";@y'
 # For each canvas of one view, where its brightest column is as a share of its width, and its mean green.
@@ -159,6 +160,15 @@ def test_the_close_view_has_the_signal_and_the_wide_one_its_neighbour(browser, t
     assert 1e3 * np.interp(places[1::2], shares, khz) == pytest.approx(
         beside_hz, abs=10 * abs(GEOMETRY.foff_hz)
     )
+
+
+def test_beams_of_one_field_are_named_by_their_numbers(browser, tmp_path):
+    write_seven_beams(tmp_path, [signal(4000, 0.2, (0, 0, 0, 40, 0, 0, 0))])
+    cadence(run := swept(tmp_path))
+    page, _ = opened(browser, write_report(run))
+    assert shows(page, 1)
+    names = [text.partition("\n")[0] for text in page.locator(".name").all_text_contents()]
+    assert names == [f"{'ON' if beam == 3 else 'OFF'}beam {beam}" for beam in range(7)]
 
 
 def test_every_candidate_is_pictured_up_to_a_limit_that_the_page_states(browser, run, tmp_path, monkeypatch):

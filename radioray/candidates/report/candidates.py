@@ -76,8 +76,8 @@ def _card(event: dict[str, Any], signal: TrackedSignal, panels: list[Panel]) -> 
     is_on, expected = event["scan_is_on"], scan_values(event, "scan_expected_snr")
     captions = map(scan_caption, is_on, event["scan_snr"], expected)
     scans = [
-        {"name": geometry.source_name, "is_on": on, "caption": caption} | panel
-        for geometry, on, caption, panel in zip(signal.geometries, is_on, captions, panels, strict=True)
+        {"name": name, "is_on": on, "caption": caption} | panel
+        for name, on, caption, panel in zip(_scan_names(signal, panels), is_on, captions, panels, strict=True)
     ]
     identity = {"id": event_id(event, signal)} | {name: event[name] for name in LABELLED_COLUMNS}
     return {
@@ -89,6 +89,16 @@ def _card(event: dict[str, Any], signal: TrackedSignal, panels: list[Panel]) -> 
             "scans": scans,
         },
     }
+
+
+def _scan_names(signal: TrackedSignal, panels: list[Panel]) -> list[str]:
+    """Tell an event's scans apart by their sources, or else by their beams, or else by their files."""
+    choices = (
+        [geometry.source_name for geometry in signal.geometries],
+        [f"beam {panel['beam']}" if panel.get("beam") is not None else "" for panel in panels],
+    )
+    files = [url.rpartition("/")[2] for url in signal.urls]
+    return next((names for names in choices if len(set(names) - {""}) > 1), files)
 
 
 def _names(urls: list[str]) -> str:

@@ -47,9 +47,9 @@ def read_panels(signals: Sequence[TrackedSignal]) -> list[list[Panel]]:
     by_scan: dict[tuple[str, Geometry], dict[Request, _Wanted]] = defaultdict(dict)
     for signal, own in zip(signals, panels, strict=True):
         reach_hz, span_hz = _close_reach_hz(signal), _wide_span_hz(signal)
-        scans = zip(signal.urls, signal.geometries, signal.tracks_hz(), own, strict=True)
-        for url, geometry, track_hz, panel in scans:
-            if (request := Request(geometry, track_hz, span_hz)).is_too_large:
+        scans = zip(signal.urls, signal.geometries, signal.tracks, own, strict=True)
+        for url, geometry, track, panel in scans:
+            if (request := Request(geometry, track, span_hz)).is_too_large:
                 panel["error"] = f"{url}: {TOO_LARGE}"
             else:
                 by_scan[url, geometry][request] = _Wanted(panel, signal, reach_hz)
@@ -64,7 +64,9 @@ def _fill_panels(url: str, geometry: Geometry, wanted: dict[Request, _Wanted]) -
         with open_swept(url, geometry) as observation:
             for request, view in read_views(observation, list(wanted)):
                 each = wanted.pop(request)
-                each.panel.update(_panel(view, each.signal, each.close_reach_hz))
+                each.panel.update(
+                    _panel(view, each.signal, each.close_reach_hz), beam=observation.header.get("ibeam")
+                )
     except InputError as error:
         for each in wanted.values():
             each.panel["error"] = str(error)

@@ -14,7 +14,6 @@ async function drawEvent({ scans, origin_mhz }, scale) {
   await Promise.all(pictured.flatMap((scan) => [unpack(scan.close), unpack(scan.wide)]));
   const least = scale.zero + scale.steps * Math.asinh(LEAST_PIXEL_SIGMAS / scale.knee);
   const colours = colourTable(Math.max(least, ...pictured.map((scan) => levelOnTrack(scan.close))), scale);
-  const peak = Math.max(LEAST_PROFILE_SIGMAS, ...pictured.map((scan) => Math.max(...middleThird(scan.profile))));
   const { close, wide, profile_hz } = pictured[0];
   const half = (close.edges_hz[1] - close.edges_hz[0]) / 2;
   drawing.style.setProperty("--scans", scans.length);
@@ -24,7 +23,7 @@ async function drawEvent({ scans, origin_mhz }, scale) {
     axis(...wide.edges_hz, 10, (unit) => `Wide: ${unit} from ${origin_mhz.toFixed(6)} MHz`),
   ];
   drawing.append(
-    ...scans.map((scan) => drawScan(scan, colours, peak)),
+    ...scans.map((scan) => drawScan(scan, colours)),
     gridRow("axes", axes.map(({ ticks }) => ticks)),
     gridRow("heading", axes.map(({ title }) => [title])),
   );
@@ -64,7 +63,7 @@ function colourTable(brightest, scale) {
   });
 }
 
-function drawScan(scan, colours, peak) {
+function drawScan(scan, colours) {
   const row = document.getElementById("scan").content.firstElementChild.cloneNode(true);
   row.classList.add(scan.is_on ? "on" : "off");
   row.querySelector(".name b").textContent = scan.is_on ? "ON" : "OFF";
@@ -72,6 +71,8 @@ function drawScan(scan, colours, peak) {
   if (scan.error) return row;
   drawView(row.querySelector(".close"), scan.close, colours);
   drawView(row.querySelector(".wide"), scan.wide, colours);
+  // Each spectrum has its own scale, so that a bright ON scan does not flatten a faint line in an OFF.
+  const peak = Math.max(LEAST_PROFILE_SIGMAS, ...middleThird(scan.profile));
   const floor = -Math.max(3, peak / 10);
   const height = (sigmas) => (sigmas === null ? null : 1 - (sigmas - floor) / (1.1 * peak - floor));
   const points = scan.profile.map((sigmas, index) => [(index + 0.5) / scan.profile.length, height(sigmas)]);
