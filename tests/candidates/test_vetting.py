@@ -208,9 +208,11 @@ def test_a_lost_scan_or_a_huge_track_costs_only_its_own_pictures(browser, tmp_pa
 def test_look_alikes_and_barycentric_values_are_shown_where_the_events_have_them(browser, run, tmp_path):
     events = run.table("events").slice(0, 1)
     more = {"look_alikes": ["<i>HIP1"], "barycentric_frequency_mhz": 1420.5, "barycentric_drift_hz_s": 0.25}
+    more["family_hits"] = 7
     copy = type(run)(shutil.copytree(run.url, tmp_path / "run"))
     copy.write_table("events", pa.table(events.to_pydict() | {key: [value] for key, value in more.items()}))
     page, _ = opened(browser, write_report(copy))
     caption = page.locator("#event-cards figcaption").inner_text()
+    assert "in a family of 7 hits" in caption
     assert "Look-alikes: <i>HIP1" in caption
     assert "barycentric 1420.500000 MHz, +0.250 Hz/s" in caption
