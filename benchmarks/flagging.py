@@ -14,7 +14,7 @@ import aoflagger
 import numpy as np
 
 import radioray
-from benchmarks.real_interference import DATA, HERA_FILE
+from benchmarks.real_files import DATA
 from radioray.flagging.metrics import Tally
 from radioray.formats.reader import open_observation
 from radioray.runs.rectangles import rectangles_to_mask
@@ -23,6 +23,7 @@ from radioray.tiling import Window
 from tests.formats.made_files import write_uvh5
 
 SEED = 2024  # of no training or test set
+HERA_FILE = "zen.2458101.46106.xx.HH.OCR_53x_54x_only.uvh5"
 
 
 def least_cpu_s(action):
@@ -35,7 +36,7 @@ def least_cpu_s(action):
 
 
 def write_waterfalls(path, waterfalls):
-    """A baseline for each, with the rows in order of time as a correlator writes them."""
+    """Write a baseline for each, with the rows in order of time as a correlator writes them."""
     n_samples, n_channels = waterfalls[0].shape
     rows = [(0, baseline + 1, sample) for sample in range(n_samples) for baseline in range(len(waterfalls))]
     stored = np.stack(waterfalls, axis=1).reshape(-1, n_channels, 1)

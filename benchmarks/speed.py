@@ -26,7 +26,7 @@ import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
 import radioray
-from benchmarks.real_interference import DATA
+from benchmarks.real_files import DATA
 from benchmarks.speed_files import CASES, files_of
 from radioray.formats.writer import write_filterbank
 from radioray.runs.progress import read_progress

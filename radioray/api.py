@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from radioray import models
 from radioray.errors import UsageError
+from radioray.flagging.protection import unprotected
 from radioray.runs.rectangles import rectangles_to_mask
 from radioray.settings import SearchSettings
 from radioray.spectrogram import Spectrogram, as_spectrogram
@@ -17,7 +18,7 @@ from radioray.tiling import Tile, Window
 
 
 def detect(frame: Any, *, device: str = "cpu", **settings: Any) -> pa.Table:
-    """The signals in a `Spectrogram`, setigen `Frame` or blimpy `Waterfall`, one a row.
+    """List the signals in a `Spectrogram`, setigen `Frame` or blimpy `Waterfall`, one a row.
 
     The settings `max_drift`, `min_snr` and `detector` are those of a sweep. So are the rows, less the
     columns `observation` and `rfi_fraction`.
@@ -30,7 +31,10 @@ def detect(frame: Any, *, device: str = "cpu", **settings: Any) -> pa.Table:
 
 
 def flag(frame: Any, *, device: str = "cpu", **settings: Any) -> np.ndarray:
-    """The interference in a frame, as bool[time, channel]. The setting `flagger` is that of a sweep."""
+    """Return the interference in a frame, as bool[time, channel].
+
+    The settings `flagger`, `flag_threshold` and `protect` are those of a sweep.
+    """
     frame, chosen = as_spectrogram(frame), validated(SearchSettings, settings, "flag")
     flagger = models.kept_flagger(chosen, device)
     geometry = frame.geometry
@@ -38,10 +42,14 @@ def flag(frame: Any, *, device: str = "cpu", **settings: Any) -> np.ndarray:
         return np.zeros(np.shape(frame.data), bool)
     tiles = flagger.tiling(geometry).tiles(geometry)
     rectangles = [flagger.flag(_pixels(frame, tile), tile, geometry) for tile in tiles]
-    return rectangles_to_mask(pa.concat_tables(rectangles), Window.whole(geometry))
+    whole = Window.whole(geometry)
+    return rectangles_to_mask(
+        unprotected(pa.concat_tables(rectangles), whole, geometry, chosen.protect), whole
+    )
 
 
 def run_detector(detector: models.Detector, frame: Spectrogram) -> pa.Table:
+    """Search every tile of a frame, and return its signals."""
     geometry = frame.geometry
     tiling = detector.tiling(geometry)
     if tiling is None:
@@ -56,7 +64,7 @@ def run_detector(detector: models.Detector, frame: Spectrogram) -> pa.Table:
 
 
 def _pixels(frame: Spectrogram, tile: Tile) -> np.ndarray:
-    """As a reader gives them: single precision, and NaN where a masked array is masked."""
+    """Return a tile's pixels as a reader would: single precision, and NaN where an array is masked."""
     pixels = np.asanyarray(frame.data)[tile.read.within(Window.whole(frame.geometry))]
     if np.ma.isMaskedArray(pixels):
         pixels = np.where(np.ma.getmaskarray(pixels), np.nan, np.ma.getdata(pixels))

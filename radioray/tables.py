@@ -32,7 +32,10 @@ RECTANGLES = pa.schema(
         "score": pa.float32(),
     }
 )
-FLAGS = pa.schema([("observation", pa.string()), ("product", pa.string()), *RECTANGLES])
+# `is_new` is false for a flag that the file already had.
+FLAGS = pa.schema(
+    [("observation", pa.string()), ("product", pa.string()), *RECTANGLES, ("is_new", pa.bool_())]
+)
 
 # An input that failed has only `observation`, `status` and `error` for certain. Nothing here depends on
 # when or where the sweep ran, so that two runs can be compared.
@@ -46,6 +49,7 @@ OBSERVATIONS = pa.schema(
         "n_dc_spikes": pa.int64(),
         "searched_fraction": pa.float64(),
         "flagged_fraction": pa.float64(),
+        "new_flagged_fraction": pa.float64(),
         "source_name": pa.string(),
         "start_mjd": pa.float64(),
         "fch1_mhz": pa.float64(),

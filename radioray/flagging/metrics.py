@@ -19,7 +19,7 @@ class Tally:
 
     @classmethod
     def of(cls, scores: np.ndarray, kinds: np.ndarray, threshold: float = 0.5) -> "Tally":
-        """`scores` run from 0 to 1, or are a mask. `kinds` is the true mask, or has a bit for each kind."""
+        """Count `scores` from 0 to 1, or a mask. `kinds` is the true mask, or has a bit for each kind."""
         scores, kinds = np.ravel(scores), np.ravel(kinds).astype(np.intp)
         bins = np.abs(np.clip(scores, 0, 1)).astype(np.float16).view(np.uint16)
         by_score = np.bincount(bins + _N_BINS * (kinds > 0), minlength=2 * _N_BINS)
@@ -59,7 +59,7 @@ class Tally:
 
     @property
     def auprc(self) -> float:
-        """Average precision: the precision at each threshold, weighted by the recall gained there."""
+        """Return the precision at each threshold, averaged with the recall gained there as its weight."""
         clean, hit = self.by_score[:, ::-1]
         precisions = np.cumsum(hit) / np.maximum(np.cumsum(clean + hit), 1)
         return _share(np.sum(hit * precisions), hit.sum())

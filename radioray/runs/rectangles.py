@@ -9,12 +9,14 @@ from radioray.tables import RECTANGLES
 from radioray.tiling import Window
 
 _EDGES = ("time_start", "time_stop", "channel_start", "channel_stop")
+# A hit's own flags end this many channels beyond its width, or where its sinc² sidelobes fall to the level.
+_OWN_CHANNELS, _OWN_SIDELOBE_SIGMA = 2.0, 0.15
 
 
 def mask_to_rectangles(
     mask: np.ndarray, window: Window | None = None, scores: np.ndarray | None = None, pool: int = 1
 ) -> pa.Table:
-    """The `RECTANGLES` that cover exactly the true cells of `mask[time, cell]`.
+    """List the `RECTANGLES` that cover exactly the true cells of `mask[time, cell]`.
 
     `window` is the part of the file that the mask describes, by default one that starts at its first pixel.
     A cell is `pool` channels wide, the last perhaps fewer. A rectangle's score is the mean of its cells'.
@@ -28,29 +30,63 @@ def mask_to_rectangles(
 
 
 def rectangles_to_mask(rectangles: pa.Table, window: Window) -> np.ndarray:
-    """bool[time, channel] for the pixels of `window`; rectangles may reach outside it."""
-    origin = np.repeat([window.time_start, window.channel_start], 2)[:, None]
-    edges = np.clip(_edges(rectangles) - origin, 0, np.repeat(window.shape, 2)[:, None])
+    """Return bool[time, channel] for the pixels of `window`; rectangles may reach outside it."""
     mask = np.zeros(window.shape, np.bool_)
-    _paint(mask, edges)
+    _paint(mask, _edges_within(rectangles, window), np.ones(len(rectangles), np.bool_))
     return mask
 
 
+def rectangles_to_scores(rectangles: pa.Table, window: Window) -> np.ndarray:
+    """Return float32[time, channel] for `window`: each rectangle's score, and 0 where there is none."""
+    scores = np.zeros(window.shape, np.float32)
+    lowest = np.finfo(np.float32).tiny  # so that a rectangle with no score stays a flag
+    _paint(scores, _edges_within(rectangles, window), np.fmax(rectangles["score"].to_numpy(), lowest))
+    return scores
+
+
+def stacked_rectangles(scores: np.ndarray, window: Window) -> tuple[pa.Table, np.ndarray]:
+    """List the rectangles where `scores[product, time, channel]` is above 0, and the product of each."""
+    apart = np.pad(scores, ((0, 0), (0, 1), (0, 0)))  # an empty row ends each product's rectangles
+    rows = apart.reshape(-1, scores.shape[2]).astype(np.float32, copy=False)
+    edges, means = _stack_runs(rows > 0, rows)
+    products = edges[0] // apart.shape[1]
+    times, channels = (
+        edges[:2] - products * apart.shape[1] + window.time_start,
+        edges[2:] + window.channel_start,
+    )
+    return pa.Table.from_arrays([*times, *channels, means], schema=RECTANGLES), products
+
+
 def flagged_pixels(rectangles: pa.Table) -> int:
+    """Count the pixels in rectangles that don't overlap."""
     time_start, time_stop, channel_start, channel_stop = _edges(rectangles)
     return int(np.sum((time_stop - time_start) * (channel_stop - channel_start)))
 
 
 def rfi_fraction(signals: pa.Table, rectangles: pa.Table, geometry: Geometry) -> np.ndarray:
-    """For each signal, the share of samples in which the channel at its centre is flagged."""
+    """Return the share of each signal's samples in which it lies in interference other than itself.
+
+    In wide channels a tone is flagged like any station. So flags count only if they also reach, on one
+    side at least, two tracks that run beside the signal and beyond its own width and sidelobes.
+    """
     if signals.num_rows == 0 or rectangles.num_rows == 0:
         return np.zeros(signals.num_rows)
+    sample_snr = np.fmax(signals["snr"].to_numpy(), 0) / geometry.n_samples**0.5
+    sidelobes = np.sqrt(sample_snr / _OWN_SIDELOBE_SIGMA) / np.pi
+    reach = _OWN_CHANNELS + np.fmax(np.abs(signals["width_hz"].to_numpy() / geometry.foff_hz) / 2, sidelobes)
+    beyond = reach + _OWN_CHANNELS
     starts = geometry.channel_at(signals["frequency_mhz"].to_numpy())
-    slopes = signals["drift_hz_s"].to_numpy() / geometry.unit_drift_hz_s
-    order = np.argsort(starts)
-    flagged = np.empty(len(order))
+    starts = (starts + np.array([0 * reach, -reach, -beyond, reach, beyond])).ravel()
+    slopes = np.tile(signals["drift_hz_s"].to_numpy() / geometry.unit_drift_hz_s, 5)
+    order, flagged = np.argsort(starts), np.empty(len(starts))
     flagged[order] = _samples_inside(starts[order], slopes[order], _edges(rectangles))
-    return flagged / geometry.n_samples
+    centre, *sides = flagged.reshape(5, -1) / geometry.n_samples
+    return np.minimum(centre, np.maximum(np.minimum(*sides[:2]), np.minimum(*sides[2:])))
+
+
+def _edges_within(rectangles: pa.Table, window: Window) -> np.ndarray:
+    origin = np.repeat([window.time_start, window.channel_start], 2)[:, None]
+    return np.clip(_edges(rectangles) - origin, 0, np.repeat(window.shape, 2)[:, None])
 
 
 def _edges(rectangles: pa.Table) -> np.ndarray:
@@ -59,7 +95,7 @@ def _edges(rectangles: pa.Table) -> np.ndarray:
 
 @kernel
 def _stack_runs(mask: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's runs of true cells, joined to the rectangle above where that has the same ends."""
+    """List each row's runs of true cells, joined to the rectangle above where that has the same ends."""
     n_rows, n_cells = mask.shape
     edges = np.empty((4, _count_runs(mask)), np.int64)
     totals = np.zeros(edges.shape[1])
@@ -99,14 +135,14 @@ def _count_runs(mask: np.ndarray) -> int:
 
 
 @kernel
-def _paint(mask: np.ndarray, edges: np.ndarray) -> None:
+def _paint(image: np.ndarray, edges: np.ndarray, values: np.ndarray) -> None:
     for index in range(edges.shape[1]):
-        mask[edges[0, index] : edges[1, index], edges[2, index] : edges[3, index]] = True
+        image[edges[0, index] : edges[1, index], edges[2, index] : edges[3, index]] = values[index]
 
 
 @kernel
 def _samples_inside(starts: np.ndarray, slopes: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """How many samples of each track `start + slope × sample` lie in a rectangle. `starts` is sorted."""
+    """Count the samples of each track `start + slope × sample` in rectangles. `starts` is sorted."""
     counts = np.zeros(len(starts))
     steepest = np.abs(slopes).max()
     for index in range(edges.shape[1]):

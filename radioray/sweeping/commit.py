@@ -18,7 +18,7 @@ from radioray.storage import stores
 from radioray.sweeping.loaded_models import LoadedModels
 from radioray.sweeping.search import ShardResult
 from radioray.sweeping.shards import Layout
-from radioray.tables import FLAGS, HITS, RECTANGLES, SIGNALS
+from radioray.tables import FLAGS, HITS, SIGNALS
 
 STRONGEST_HITS = 10
 # Rows are given their observation's name, which is longer than all their other columns, this many at a time.
@@ -29,11 +29,15 @@ HIT_ORDER = [(column, "ascending") for column in ("frequency_mhz", "drift_hz_s",
 
 @dataclass(frozen=True)
 class Published:
-    """What the driver is told of an observation. Its size does not depend on the number of hits."""
+    """What the driver is told of an observation. Its size does not depend on the number of hits.
+
+    `flagged_pixels` includes those that the file had flagged already, and `new_flagged_pixels` does not.
+    """
 
     n_hits: int
     n_pixels: int
     flagged_pixels: int
+    new_flagged_pixels: int
     notes: list[str]
     strongest: list[dict[str, Any]]
 
@@ -46,7 +50,10 @@ def commit(
     loaded: LoadedModels,
     result_of: Callable[[int], ShardResult],
 ) -> Published:
-    """The flags are taken a row of shards at a time, since a long observation's may not fit in memory."""
+    """Write an observation's rows, from the results of all its shards.
+
+    The flags are taken a row of shards at a time, since a long observation's may not fit in memory.
+    """
     findings, packed_flags, searched = [], [], 0
     for first in range(0, layout.n_shards, layout.n_columns):
         results = [result_of(shard) for shard in range(first, first + layout.n_columns)]
@@ -57,25 +64,26 @@ def commit(
     remarks = {key.decode(): value.decode() for key, value in (signals.schema.metadata or {}).items()}
     notes = [*layout.notes, *filter(None, [remarks.get("note")])]
     signals = signals.replace_schema_metadata()
-    in_rfi, flagged = np.zeros(len(signals)), 0
+    in_rfi, flagged, new = np.zeros(len(signals)), 0, 0
     for flags in map(_unpacked, packed_flags):
         flagged += flagged_pixels(flags)
+        new += flagged_pixels(flags.filter(flags["is_new"]))
         if len(signals) and len(flags):
             in_rfi += rfi_fraction(signals, flags, layout.geometry)
     hits = signals.append_column("rfi_fraction", pa.array(np.minimum(in_rfi, 1)))
     writer.publish(
         source,
         _row(observation, layout, notes, len(hits), searched, flagged)
-        | {"n_dc_spikes": int(remarks.get("n_dc_spikes", 0))},
+        | {"n_dc_spikes": int(remarks.get("n_dc_spikes", 0)), "new_flagged_fraction": new / layout.n_pixels},
         _parquet(HITS, (_named(rows, source) for rows in _in_groups([hits]))),
         _parquet(FLAGS, _flag_rows(map(_unpacked, packed_flags), source, observation)),
     )
     strongest = hits.take(np.argsort(-hits["snr"].to_numpy(), kind="stable")[:STRONGEST_HITS])
-    return Published(len(hits), layout.n_pixels, flagged, notes, _named(strongest, source).to_pylist())
+    return Published(len(hits), layout.n_pixels, flagged, new, notes, _named(strongest, source).to_pylist())
 
 
 def _packed(flags: pa.Table, layout: Layout) -> pa.Table | bytes:
-    """Sorted, and compressed if there are further rows of shards to hold beside it."""
+    """Sort flags, and compress them if there are further rows of shards to hold beside it."""
     flags = flags.sort_by(FLAG_ORDER)
     return flags if layout.n_shards == layout.n_columns else ShardResult(pa.table({}), flags, 0).to_bytes()
 
@@ -101,17 +109,19 @@ def _named(rows: pa.Table, source: Input) -> pa.Table:
 def _flag_rows(tables: Iterable[pa.Table], source: Input, observation: Observation) -> Iterator[pa.Table]:
     products = pa.array(observation.products, pa.string())
     for flags in _in_groups(tables):
-        rows = flags.select(RECTANGLES.names).add_column(0, "product", products.take(flags["product"]))
+        rows = flags.drop_columns("product").add_column(0, "product", products.take(flags["product"]))
         yield _named(rows, source)
 
 
 def _parquet(schema: pa.Schema, groups: Iterator[pa.Table]) -> bytes | None:
-    """None where there are no rows."""
+    """Return a Parquet file's bytes, or None where there are no rows."""
     if (first := next(groups, None)) is None:
         return None
     sink = pa.BufferOutputStream()
     repeated = [field.name for field in schema if field.type == pa.string()]
-    with pq.ParquetWriter(sink, schema, compression="zstd", use_dictionary=repeated) as file:
+    with pq.ParquetWriter(
+        sink, schema, compression="zstd", use_dictionary=repeated, write_page_checksum=True
+    ) as file:
         for group in itertools.chain([first], groups):
             file.write_table(group)
     return sink.getvalue().to_pybytes()

@@ -1,6 +1,7 @@
 """How an observation is cut into shards, and a shard into reads. A tile lies where its first pixel does."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -15,13 +16,15 @@ BLOCK_PIXELS = 2**24
 MOST_READ_PIXELS = 3 * 2**24
 # Enough for reading to overlap computing, and for Ray's 20 ms a task not to count.
 BLOCKS_PER_SHARD = 4
+# Visibilities that are flagged together come in such multiples, which keeps polarizations together.
+_POLARIZATIONS = 4
 
 Shape = tuple[int, int]
 
 
 @dataclass(frozen=True)
 class Shard:
-    """A window of a filterbank, or whole products of a UVH5 file."""
+    """A window of a filterbank, or whole products of visibilities."""
 
     products: Sequence[str]
     window: Window | None = None
@@ -29,12 +32,20 @@ class Shard:
 
 @dataclass(frozen=True)
 class Read:
-    """The pixels to fetch, and the detector's and the flagger's tiles in them."""
+    """The pixels to fetch, and the detector's and the flagger's tiles in them.
 
-    product: str
+    `products` are the one of a filterbank, or visibilities with the same axes.
+    """
+
+    products: Sequence[str]
     window: Window
     to_search: list[Tile]
     to_flag: list[Tile]
+
+    @property
+    def n_pixels(self) -> int:
+        """Count the pixels of all products."""
+        return len(self.products) * self.window.n_pixels
 
 
 class Layout:
@@ -64,11 +75,12 @@ class Layout:
 
     @property
     def name(self) -> str:
-        """Shards staged under one name can be put together."""
+        """Return a name that two layouts share only if their staged shards can be put together."""
         facts = (self.n_pixels, self.n_shards, self.shape, self._tilings(self.geometry))
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:8]
 
     def shard(self, index: int) -> Shard:
+        """Return the part of the observation that a shard owns."""
         if not self.is_filterbank:
             return Shard(self._observation.batches[index])
         row, column = divmod(index, self.n_columns)
@@ -76,35 +88,50 @@ class Layout:
         return Shard([""], _cell(whole, row * self.shape[0], column * self.shape[1], self.shape))
 
     def shard_pixels(self, index: int) -> int:
+        """Count the pixels that a shard owns."""
         shard, products = self.shard(index), self._observation.products
         return sum((shard.window or Window.whole(products[product])).n_pixels for product in shard.products)
 
     def reads(self, index: int) -> Iterator[Read]:
+        """List a shard's reads, in which each tile of each model lies once."""
         shard = self.shard(index)
-        for product in shard.products:
-            geometry = self._observation.products[product]
+        for geometry, products in self._alike(shard.products):
             tilings = self._tilings(geometry)
-            for block in _cells(shard.window or Window.whole(geometry), self._block_shape(geometry)):
+            shape = self._block_shape(geometry, BLOCK_PIXELS // len(products))
+            for block in _cells(shard.window or Window.whole(geometry), shape):
                 to_search, to_flag = (list(each.tiles(geometry, block)) if each else [] for each in tilings)
-                yield from _grouped(product, to_search, to_flag)
+                yield from _grouped(products, to_search, to_flag)
+
+    def _alike(self, products: Sequence[str]) -> Iterator[tuple[Geometry, list[str]]]:
+        """Group the products that have the same axes, so that a tile of each together fills a block."""
+        groups = defaultdict(list)
+        for product in products:
+            groups[self._observation.products[product]].append(product)
+        for geometry, alike in groups.items():
+            samples, channels = self._tile_shape(geometry)
+            n_groups = _count(len(alike), max(BLOCK_PIXELS // (samples * channels), 1))
+            size = _round_up(_count(len(alike), n_groups), _POLARIZATIONS)
+            yield from ((geometry, alike[first : first + size]) for first in range(0, len(alike), size))
 
     def _tilings(self, geometry: Geometry) -> tuple[Tiling | None, Tiling | None]:
         return self._search, self._flagger.tiling(geometry) if self._flagger else None
 
     def _tile_shape(self, geometry: Geometry) -> Shape:
-        """Holds a tile of each model."""
+        """Return a shape that holds a tile of each model."""
         tilings = [tiling for tiling in self._tilings(geometry) if tiling] or [Tiling(1, 1)]
         samples, channels = max(t.samples for t in tilings), max(t.channels for t in tilings)
         return min(samples, geometry.n_samples), min(channels, geometry.n_channels)
 
-    def _block_shape(self, geometry: Geometry) -> Shape:
+    def _block_shape(self, geometry: Geometry, pixels: int) -> Shape:
         tile = self._tile_shape(geometry)
         chunk_pixels = tile[0] * _round_up(self._observation.chunk_shape[1], tile[1])
-        fits_chunks = BLOCK_PIXELS < chunk_pixels <= 2 * BLOCK_PIXELS
-        return _grown(tile, (chunk_pixels if fits_chunks else BLOCK_PIXELS) // (tile[0] * tile[1]), geometry)
+        fits_chunks = pixels < chunk_pixels <= 2 * pixels
+        return _grown(tile, (chunk_pixels if fits_chunks else pixels) // (tile[0] * tile[1]), geometry)
 
     def _shard_shape(self, shard_channels: int | None) -> Shape:
-        samples, channels = _grown(self._block_shape(self.geometry), BLOCKS_PER_SHARD, self.geometry)
+        samples, channels = _grown(
+            self._block_shape(self.geometry, BLOCK_PIXELS), BLOCKS_PER_SHARD, self.geometry
+        )
         if shard_channels:
             widths = sorted(tiling.channels for tiling in self._tilings(self.geometry) if tiling) or [1]
             channels = _round_up(shard_channels, widths[-1] if widths[-1] <= shard_channels else widths[0])
@@ -126,7 +153,7 @@ def _round_up(length: int, step: int) -> int:
 
 
 def _grown(shape: Shape, times: int, geometry: Geometry) -> Shape:
-    """Up to `times` of a shape: side by side first, since files store rows, and then one below another."""
+    """Repeat a shape up to `times`: side by side first, since files store rows, and then downwards."""
     across = max(min(times, _count(geometry.n_channels, shape[1])), 1)
     return shape[0] * max(times // across, 1), shape[1] * across
 
@@ -152,16 +179,16 @@ def _around(one: Window, other: Window) -> Window:
     )
 
 
-def _grouped(product: str, to_search: list[Tile], to_flag: list[Tile]) -> Iterator[Read]:
-    """One read for all of a block's tiles, unless their margins make it too large."""
+def _grouped(products: list[str], to_search: list[Tile], to_flag: list[Tile]) -> Iterator[Read]:
+    """Make one read for all of a block's tiles, unless their margins make it too large."""
     read = None
     for index, tile in enumerate([*to_search, *to_flag]):
         if read and (window := _around(read.window, tile.read)).n_pixels <= MOST_READ_PIXELS:
-            read = Read(product, window, read.to_search, read.to_flag)
+            read = Read(products, window, read.to_search, read.to_flag)
         else:
             if read:
                 yield read
-            read = Read(product, tile.read, [], [])
+            read = Read(products, tile.read, [], [])
         (read.to_search if index < len(to_search) else read.to_flag).append(tile)
     if read:
         yield read

@@ -43,7 +43,7 @@ class Baseline:
 
     @property
     def kinds(self) -> np.ndarray:
-        """uint8[time, channel], with one bit for each of `KINDS`; the same in both tiers."""
+        """Return uint8[time, channel], with one bit for each of `KINDS`; the same in both tiers."""
         return np.packbits(self.interference != 0, axis=0, bitorder="little")[0]
 
     @property
@@ -51,7 +51,7 @@ class Baseline:
         return self.kinds != 0
 
     def visibilities(self, tier: Tier = "benchmark") -> np.ndarray:
-        """complex64[time, channel]. In the faint tier each kind's median pixel is at its `faint_levels`."""
+        """Return complex64[time, channel]. In the faint tier a kind's median is at its `faint_levels`."""
         scales = self.faint_levels / self._median_levels() if tier == "faint" else np.ones(len(KINDS))
         added = np.tensordot(scales.astype(np.float32), self.interference, axes=1)
         return ((self.quiet + added) * self.gain).astype(np.complex64)
@@ -68,7 +68,7 @@ def channel_width_hz(n_channels: int = _FULL_CHANNELS) -> float:
 def simulate(
     seed: int, index: int, n_samples: int = 512, n_channels: int = _FULL_CHANNELS, n_baselines: int = 14
 ) -> Iterator[Baseline]:
-    """Simulation number `index` of the set that `seed` fixes: autos and random cross baselines in turn."""
+    """Run simulation `index` of the set that `seed` fixes: autos and random cross baselines in turn."""
     hera_sim = _import_hera_sim()
     rng = np.random.default_rng([seed, index])
     lsts = _START_LST + np.arange(n_samples) * (2 * np.pi * TSAMP_S / _SIDEREAL_DAY_S)
@@ -109,7 +109,7 @@ def _antenna_pairs(rng: np.random.Generator) -> list[tuple[int, int]]:
 
 
 def _position_ns(antenna: int) -> np.ndarray:
-    """East, north and up in a hexagon with antenna 0 at its centre."""
+    """Return east, north and up in a hexagon with antenna 0 at its centre."""
     angle = antenna * np.pi / 3
     return _SPACING_NS * (antenna > 0) * np.array([np.cos(angle), np.sin(angle), 0.0])
 

@@ -8,22 +8,27 @@ from typing import Literal
 import numpy as np
 
 from radioray.synthesis.draws import log_uniform
-from radioray.synthesis.interference import Emitters, Shape, draw_interference
+from radioray.synthesis.interference import Emitters, Shape, beacon, blob, draw_interference, fading_pass
 from radioray.synthesis.noise import noise_std
 
 # `pooled` stands for the cells of Hz-wide channels, in which tones leave only a trace.
 Style = Literal["power", "amplitude", "visibility", "pooled"]
 
+# Data sets are named by this too. Raise it whenever the same seed would draw other scenes.
+SCENES_VERSION = 2
+
+_MOVING_SHARE = 0.25  # of visibilities have fast fringes or a transit
 _CLEAN_SHARE = 0.15
 _FLATTENED_SHARE = 0.1  # stored with the bandpass taken out, and so with a mean of 0
 _TAIL_ALLOWANCE = 2.5  # interference must stand further out of noise with a long tail
 _PIXELS_PER_EMITTER = 200**2  # in a scene of this size there are about eight
+_PASSING_SHAPE, _PASSING_SIGMA = (128, 256), (1.5, 3.0)
 _POOLED_LEAST_SIGMA = 4.5
 _TONE_TRACE_SIGMA = 0.7
 
 
 def draw_scene(style: Style, shape: Shape, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The pixels, float32 or for `visibility` complex64, and their true mask."""
+    """Draw the pixels, float32 or for `visibility` complex64, and their true mask."""
     count = 8 * (shape[0] * shape[1] / _PIXELS_PER_EMITTER) ** 0.42 * log_uniform(rng, 0.3, 2)
     count *= rng.random() > _CLEAN_SHARE
     if style == "pooled":
@@ -39,6 +44,17 @@ def draw_scene(style: Style, shape: Shape, rng: np.random.Generator) -> tuple[np
     return pixels, added != 0
 
 
+def draw_passing(is_complex: bool, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Draw plain noise with what persists, fades or returns, too faint to see in one pixel; and its mask."""
+    added: np.ndarray = np.zeros(_PASSING_SHAPE, np.complex64 if is_complex else np.float32)
+    for draw in (blob, fading_pass, beacon) * 2:
+        region, pattern = draw(_PASSING_SHAPE, rng)
+        phase = np.exp(2j * np.pi * rng.random()) if is_complex else 1
+        added[region] += pattern / pattern.max() * rng.uniform(*_PASSING_SIGMA) * phase
+    noise = rng.standard_normal((2, *_PASSING_SHAPE), np.float32)
+    return added + ((noise[0] + 1j * noise[1]) * 0.5**0.5 if is_complex else 100 + noise[0]), added != 0
+
+
 def _powers(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     dof = rng.choice([2, 2, 4, 8]) if rng.random() < 0.25 else log_uniform(rng, 8, 1e7)
     noise, sigma = _radiometer(shape, dof, rng)
@@ -48,13 +64,15 @@ def _powers(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.nd
     emitters = Emitters(count, dip_share=0.35 * (sigma < 0.2))
     added = draw_interference(shape, emitters, False, rng) * (noisiness + _TAIL_ALLOWANCE * sigma)
     sky = np.exp(_smooth(shape, rng) * min(sigma * log_uniform(rng, 0.03, 30), 0.3))
+    if rng.random() < _MOVING_SHARE / 2:
+        sky = sky * (1 + min(sigma * log_uniform(rng, 1, 100), 3) * _transit(shape[0], rng))
     power = np.maximum(sigma * added, -0.99) * noise ** rng.integers(2)
     pixels = (noise + power) * sky * gain
     return pixels - 1 if rng.random() < _FLATTENED_SHARE else pixels * _bandpass(shape[1], sigma, rng), added
 
 
 def _noiseless(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """As in a model of the sky, or where the noise is far below one step of the samples."""
+    """Draw powers as in a model of the sky, or where the noise is far below one step of the samples."""
     added = draw_interference(shape, Emitters(count, least_sigma=10, dip_share=0), False, rng)
     if rng.random() < 0.5:
         return np.rint(log_uniform(rng, 1, 200) + added), added
@@ -62,7 +80,7 @@ def _noiseless(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np
 
 
 def _digitised(noise: np.ndarray, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """As a pulsar backend stores it: each channel about a fixed level, in 1 to 8 bits, and clipped."""
+    """Store noise as a pulsar backend does: each channel about a fixed level, in 1 to 8 bits."""
     bits, (n_samples, n_channels) = rng.choice([1, 1, 2, 4, 8, 8, 8, 8]), noise.shape
     fine = log_uniform(rng, 0.12, 30) if rng.random() < 0.65 else 21
     steps_per_sigma = {1: 1.0, 2: 1.0, 4: 2.5, 8: fine}[bits]
@@ -85,6 +103,8 @@ def _visibilities(shape: Shape, count: float, rng: np.random.Generator) -> tuple
     noise = rng.standard_normal((shape[0], 2 * shape[1]), np.float32).view(np.complex64) * 0.5**0.5
     brightness = log_uniform(rng, 0.1, 300)
     sky, sigma = _fringes(shape, brightness, rng), 1 / max(brightness, 3)
+    if rng.random() < _MOVING_SHARE:
+        sky = sky * rng.integers(2) + sum(_source(shape, rng) for _ in range(rng.integers(1, 4)))
     gain, noisiness = _gain_jitter(shape, sigma, rng)
     if brightness > 5 and rng.random() < 0.4:
         # A correlator that is driven hard changes the sky's own amplitude, most often downwards.
@@ -102,12 +122,30 @@ def _fringes(shape: Shape, brightness: float, rng: np.random.Generator) -> np.nd
     return (brightness + structure) * np.exp(2j * np.pi * turns * np.arange(shape[0]))[:, None]
 
 
+def _source(shape: Shape, rng: np.random.Generator) -> np.ndarray:
+    """Draw a source far from the phase centre. Its fringe rate grows with frequency, and it may transit."""
+    samples, channels = np.ogrid[: shape[0], : shape[1]]
+    rate, delay = rng.choice([-1, 1], 2) * [log_uniform(rng, 0.003, 0.4), log_uniform(rng, 0.001, 0.3)]
+    turns = rate * samples * (1 + log_uniform(rng, 1e-6, 5e-4) * channels) + delay * channels + rng.random()
+    beam = _transit(shape[0], rng) if rng.random() < 0.3 else 1
+    return log_uniform(rng, 0.5, 50) * beam * np.exp(2j * np.pi * turns)
+
+
+def _transit(n_samples: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw the beam's gain towards a source that crosses it, as [time, 1]."""
+    return np.exp(
+        -0.5 * ((np.arange(n_samples)[:, None] - rng.uniform(0, n_samples)) / log_uniform(rng, 4, 60)) ** 2
+    )
+
+
 def _cells(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     noise, sigma = _radiometer(shape, log_uniform(rng, 3e2, 1e6), rng)
     tones = rng.poisson(log_uniform(rng, 0.01, 3), shape[1])
     noise += sigma * _TONE_TRACE_SIGMA * tones * rng.uniform(0.5, 1, shape)
     gain, noisiness = _gain_jitter(shape, sigma, rng, whole_band=True)
-    emitters = Emitters(count, _POOLED_LEAST_SIGMA, dip_share=0, shares=(0.15, 0.2, 0.2, 0.03, 0.02, 0.4))
+    emitters = Emitters(
+        count, _POOLED_LEAST_SIGMA, dip_share=0, shares=(0.15, 0.2, 0.2, 0.03, 0.02, 0.4, 0, 0, 0)
+    )
     added = draw_interference(shape, emitters, False, rng) * noisiness
     band = np.exp(_smooth((1, shape[1]), rng, shortest=300) * log_uniform(rng, 1e-3, 0.1))
     if rng.random() < 0.8:
@@ -122,14 +160,14 @@ def _cells(shape: Shape, count: float, rng: np.random.Generator) -> tuple[np.nda
 
 
 def _radiometer(shape: Shape, dof: float, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-    """Chi-squared noise of mean 1, and its standard deviation."""
+    """Draw chi-squared noise of mean 1, and its standard deviation."""
     from setigen.distributions import chi2
 
     return chi2(1.0, dof, shape, seed=rng).astype(np.float32), noise_std(dof)
 
 
 def _smooth(shape: Shape, rng: np.random.Generator, shortest: float = 25) -> np.ndarray:
-    """A random field of about unit variance that varies over `shortest` pixels or many more."""
+    """Draw a field of about unit variance that varies over `shortest` pixels or many more."""
     times, channels = (_waves(size, log_uniform(rng, shortest, 40 * shortest), rng) for size in shape)
     return times @ rng.standard_normal((times.shape[1],) * 2, np.float32) @ channels.T
 
@@ -142,7 +180,7 @@ def _waves(size: int, scale: float, rng: np.random.Generator, count: int = 6) ->
 def _gain_jitter(
     shape: Shape, sigma: float, rng: np.random.Generator, whole_band: bool = False
 ) -> tuple[np.ndarray, float]:
-    """Gain that changes from sample to sample, and the factor by which it hides interference."""
+    """Draw a gain that changes from sample to sample, and the factor by which it hides interference."""
     if rng.random() < 0.65:
         return np.ones(1, np.float32), 1.0
     jitter = rng.standard_normal((shape[0], 1), np.float32)
@@ -173,7 +211,7 @@ def _bandpass(n_channels: int, sigma: float, rng: np.random.Generator) -> np.nda
 
 
 def _scallops(n_channels: int, period: int, rng: np.random.Generator, has_spikes: bool = True) -> np.ndarray:
-    """Coarse channels' roll-off, rounded or with a cusp, and their DC spikes where those form a comb."""
+    """Draw coarse channels' roll-off, rounded or with a cusp, and DC spikes where those form a comb."""
     channels = np.arange(n_channels) + rng.integers(period) * (rng.random() < 0.5)
     from_edge = 0.5 - np.abs((channels + rng.choice([0, 0.5])) % period / period - 0.5)
     gain = 1 - rng.uniform(0.2, 0.9) * np.exp(
@@ -185,7 +223,7 @@ def _scallops(n_channels: int, period: int, rng: np.random.Generator, has_spikes
 
 
 def _blank(pixels: np.ndarray, rng: np.random.Generator) -> None:
-    """Earlier flags: whole channels, whole samples, a band, and single pixels."""
+    """Blank earlier flags: whole channels, whole samples, a band, and single pixels."""
     n_samples, n_channels = pixels.shape
     pixels[:, rng.random(n_channels) < log_uniform(rng, 1e-3, 0.2)] = np.nan
     pixels[rng.random(n_samples) < log_uniform(rng, 1e-3, 0.2)] = np.nan

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import radioray
-from benchmarks import real_interference
 from radioray.errors import UsageError
 from radioray.flagging.compact.flagger import CompactFlagger
 from radioray.flagging.metrics import Tally
@@ -17,6 +16,7 @@ from radioray.storage.model_folder import StoredModel
 from radioray.synthesis import hera
 from radioray.synthesis.noise import radiometer_noise, roll_off
 
+PARKES_QUIET = slice(0, 380)
 PARKES_INTERFERENCE = [788, 777, 771, 780, 779, 789, 778, 544]
 
 
@@ -30,11 +30,6 @@ def gaussian(shape, seed=0):
 
 def visibilities(shape):
     return gaussian(shape) + 1j * gaussian(shape, seed=1)
-
-
-@pytest.fixture(scope="module")
-def flagger():
-    return CompactFlagger(stored_model("lsm"))
 
 
 @pytest.fixture
@@ -51,7 +46,7 @@ def assert_finds(mask, truth, where=slice(None)):
     assert tally.false_flag_rate < 1e-3
 
 
-def test_unseen_hera_simulations_are_flagged_well(flagger):
+def test_unseen_hera_simulations_are_flagged_well():
     baselines = [baseline for index in (0, 3) for baseline in hera.simulate(99, index, n_baselines=4)]
     for tier, least_f1 in (("benchmark", 0.98), ("faint", 0.80)):
         for form in (np.asarray, np.abs):
@@ -66,21 +61,13 @@ def test_the_parkes_interference_is_flagged_and_its_quiet_channels_are_not(real_
     mask = radioray.flag(frame)
     assert mask[:, PARKES_INTERFERENCE].mean(axis=0).min() > 0.03
     assert mask[:, PARKES_INTERFERENCE][frame.data[:, PARKES_INTERFERENCE] == 255].mean() > 0.85
-    assert mask[:, real_interference.PARKES_QUIET].mean() < 1e-3
+    assert mask[:, PARKES_QUIET].mean() < 1e-3
 
 
 @pytest.mark.parametrize("name", ["parkes_1bit.fil", "parkes_2bit.fil"])
 def test_real_coarse_samples_are_not_taken_for_interference(real_data, name):
     with open_observation(real_data / name) as observation:
-        assert radioray.flag(observation.spectrogram())[:, real_interference.PARKES_QUIET].mean() < 3e-3
-
-
-@pytest.mark.usefixtures("real_data")
-def test_more_faint_interference_is_recovered_from_real_hera_data_than_by_aoflagger(flagger):
-    settings = [(threshold, 0, False) for threshold in (1.5, 2, 2.5, 3, 5)]
-    ours, peers = real_interference.compare(flagger, real_interference.hera_spectrograms(2), settings)
-    for peer in peers.values():
-        assert real_interference.recall_at(ours, peer.false_flag_rate) > peer.recall
+        assert radioray.flag(observation.spectrogram())[:, PARKES_QUIET].mean() < 3e-3
 
 
 NOISES = {
@@ -212,12 +199,24 @@ def test_flagging_imports_neither_torch_nor_rockpool():
         ({"pooled.b_out": np.array([np.nan], np.float32)}, {}),
         ({}, {"threshold": 1}),
         ({}, {"features_version": 0}),
+        ({}, {"features_version": 1}),
     ],
 )
 def test_a_model_that_does_not_fit_is_refused(tensors, config):
     model = stored_model("lsm")
     with pytest.raises(UsageError, match="model"):
         CompactFlagger(StoredModel(model.kind, model.config | config, model.tensors | tensors))
+
+
+def test_a_model_of_the_first_features_runs_with_no_weight_on_the_later_ones(scene):
+    model = stored_model("lsm")
+    first = {name: tensor[:, :28] for name, tensor in model.tensors.items() if name.endswith("w_context")}
+    zeroed = {name: np.pad(tensor, ((0, 0), (0, 3))) for name, tensor in first.items()}
+    old = CompactFlagger(
+        StoredModel(model.kind, model.config | {"features_version": 1}, model.tensors | first)
+    )
+    same = CompactFlagger(StoredModel(model.kind, model.config, model.tensors | zeroed))
+    np.testing.assert_array_equal(old.scores(scene[0]), same.scores(scene[0]))
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,15 @@ import scipy.stats
 import torch
 
 from radioray.flagging.compact import kernels, twin
-from radioray.flagging.compact.features import PIXEL_FEATURES
 from radioray.flagging.compact.network import Network
 from radioray.flagging.compact.preparation import prepare
+from radioray.flagging.compact.records import PIXEL_FEATURES
 from radioray.flagging.compact.reservoir import build_reservoir, reservoir_tensors
 from radioray.flagging.compact.settings import ReservoirSettings
 from radioray.models import stored_model
+from radioray.recipes.commands import load_recipe
 from radioray.synthesis.interference_scenes import draw_scene
+from tests.network import ROOT
 
 CASES = [
     ("power", (70, 150)),
@@ -53,18 +55,20 @@ def test_a_middle_mean_is_a_trimmed_mean_of_the_known_values(n_rows):
 @pytest.mark.parametrize(("style", "shape"), CASES)
 def test_the_kernels_give_the_twins_features_and_logits(network, style, shape):
     pixels = scene_with_gaps(style, shape)
-    (mode, fast), (_, plain) = (prepare(pixels, style == "pooled", ops) for ops in (kernels, twin))
+    (ours,), (theirs,) = (prepare(pixels[None], style == "pooled", ops) for ops in (kernels, twin))
+    fast, plain = ours.scene.of_product(0), theirs.scene.of_product(0)
     features = kernels.readout_inputs(fast, network.reservoir, np.ones(shape, bool))[:, : len(PIXEL_FEATURES)]
     assert share_apart(fast.context, plain.context) < 1e-3
     assert share_apart(features, twin.pixel_features(plain).flatten(0, 1)) < 1e-3
-    weights = network.reservoir, network.readouts[mode]
-    assert share_apart(kernels.logits(fast, *weights), twin.logits(plain, *weights)) < 0.01
+    weights = network.reservoir, network.readouts[ours.mode]
+    assert share_apart(kernels.logits(ours.scene, *weights), twin.logits(theirs.scene, *weights)) < 0.01
 
 
 def test_the_reservoir_is_rockpools():
     rockpool = build_reservoir(ReservoirSettings(seed=3, slow_neurons=12))
     reservoir, shape = reservoir_tensors(rockpool), (80, 40)
-    _, scene = prepare(scene_with_gaps("visibility", shape), False, kernels)
+    (prepared,) = prepare(scene_with_gaps("visibility", shape)[None], False, kernels)
+    scene = prepared.scene.of_product(0)
     inputs = kernels.readout_inputs(scene, reservoir, np.ones(shape, bool)).reshape(*shape, -1)
     features, potentials, spikes, _ = np.split(inputs, np.cumsum([len(PIXEL_FEATURES), 20, 20]), axis=2)
     drive = twin.led(torch.tensor(features))
@@ -78,7 +82,8 @@ def test_the_reservoir_is_rockpools():
 
 
 def test_the_shipped_reservoir_is_the_one_that_rockpool_builds(network):
+    _, shipped_recipe = load_recipe(str(ROOT / "pipelines/shipped/compact_lsm.yaml"))
     for shipped, built in zip(
-        network.reservoir, reservoir_tensors(build_reservoir(ReservoirSettings())), strict=True
+        network.reservoir, reservoir_tensors(build_reservoir(shipped_recipe.reservoir)), strict=True
     ):
         np.testing.assert_allclose(shipped, built, rtol=1e-5)

@@ -110,7 +110,7 @@ def test_only_the_missing_pixels_of_a_damaged_file_are_flagged(flat_noise):
 
 @pytest.mark.parametrize("foff_hz", [0.1, GBT_FOFF_HZ, 20.0, 500.0])
 def test_a_cell_is_a_middle_mean_of_its_slices(foff_hz):
-    pool = pool_channels(foff_hz)
+    pool = pool_channels(foff_hz, 2**20)
     pixels = np.random.default_rng(5).normal(100, 1, (3, 70 * pool)).astype(np.float32)
     slices = np.sort(pixels.reshape(3, 70, 32, -1).sum(axis=3), axis=2)
     expected = np.repeat(slices, 5, axis=2)[:, :, 32:96].mean(axis=2)

@@ -15,7 +15,9 @@ from radioray.tiling import Tiling
 
 
 def header_only(geometry, chunk_channels=1):
-    return SimpleNamespace(format="fbh5", products={"": geometry}, notes=[], chunk_shape=(1, chunk_channels))
+    return SimpleNamespace(
+        holds_visibilities=False, products={"": geometry}, notes=[], chunk_shape=(1, chunk_channels)
+    )
 
 
 def all_reads(layout):

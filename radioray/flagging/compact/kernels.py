@@ -3,26 +3,38 @@
 `twin` says the same in plain torch, and is the place to start reading.
 """
 
+from collections import namedtuple
+from typing import Any
+
 import numpy as np
 
 from radioray.compiled.kernel import KEEP_NAN, kernel
 from radioray.compiled.lanes import WIDE, floor, load_wide, store
-from radioray.flagging.compact.features import (
+from radioray.flagging.blocks import between, less_background
+from radioray.flagging.compact.records import (
     CLIP_SIGMA,
+    FAN_IN,
+    LEADS,
     PIXEL_FEATURES,
     SQUASH_SIGMA,
     VAGUE_SIGMA,
-    Grid,
+    Readout,
+    ReservoirWeights,
     TileFeatures,
 )
-from radioray.flagging.compact.network import FAN_IN, LEADS, Readout, ReservoirWeights
-from radioray.flagging.compact.robust import block_middle, copy, running_middle
+from radioray.flagging.robust import block_middle, copy, running_middle
 
-__all__ = ["block_middle", "running_middle"]
+__all__ = ["block_middle", "less_background", "running_middle"]
 
 xp = np
 
 _N_PIXEL = len(PIXEL_FEATURES)
+# The row that holds each feature, and each of the series from which they are worked out.
+_FeatureRows = namedtuple("_FeatureRows", PIXEL_FEATURES)  # type: ignore[misc]
+_WorkRows = namedtuple("_WorkRows", "x y power padded x_8 y_8 power_8 x_64 y_64 power_64 around_x around_y")
+_FEATURE: Any = _FeatureRows(*range(_N_PIXEL))
+_WORK = _WorkRows(*range(len(_WorkRows._fields)))
+_N_WORK = len(_WORK)
 _KEPT = max(LEADS) + 1  # samples whose features are at hand
 _PAD = 32  # channels to each side of the widest mean
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -32,17 +44,24 @@ _NOTHING_PICKED = np.empty((0, 2), np.int64)
 
 
 def on_device(array: np.ndarray, device: str) -> np.ndarray:
+    """Return the array, which is on the CPU already."""
     return array
 
 
 def on_host(array: np.ndarray) -> np.ndarray:
+    """Return the array, which is on the CPU already."""
     return array
 
 
+def or_zero(values: np.ndarray) -> np.ndarray:
+    """Replace what is not finite by 0."""
+    return np.where(np.isfinite(values), values, _ZERO)
+
+
 def squashed(features: list) -> np.ndarray:
-    """[block, feature, channel] from features that broadcast to the first one's shape; NaN becomes 0."""
-    n_blocks, n_channels = features[0].shape
-    stacked = np.empty((n_blocks, len(features), n_channels), np.float32)
+    """Stack features that broadcast to the first one's shape, as [block, feature, ...]. NaN becomes 0."""
+    n_blocks, *lanes = features[0].shape
+    stacked = np.empty((n_blocks, len(features), *lanes), np.float32)
     for index, feature in enumerate(features):
         stacked[:, index] = feature
     _squash_all(stacked.reshape(-1))
@@ -50,20 +69,30 @@ def squashed(features: list) -> np.ndarray:
 
 
 def logits(scene: TileFeatures, reservoir: ReservoirWeights, readout: Readout) -> np.ndarray:
-    """float32[time, channel]."""
-    return _run(scene, reservoir, *_synapses(reservoir), readout, _NOTHING_PICKED, True)[0]
+    """Return the readout's logits for the features of several products, as [product, time, channel]."""
+    weights = reservoir, *_synapses(reservoir), readout
+    parts = [np.moveaxis(part, -2, 0) for part in scene[1:-1]] + [np.moveaxis(scene.rows, -1, 0)]
+    products = (
+        TileFeatures(scene.grid, *each) for each in zip(*map(np.ascontiguousarray, parts), strict=True)
+    )
+    found = [_run(product, *weights, _NOTHING_PICKED, True)[0] for product in products]
+    return found[0][None] if len(found) == 1 else np.stack(found)
 
 
 def readout_inputs(scene: TileFeatures, reservoir: ReservoirWeights, picked: np.ndarray) -> np.ndarray:
-    """[pixel, input] where the mask `picked` is true: pixel features, potentials, spikes and context."""
+    """Return [pixel, input] where one product is `picked`: pixel features, potentials, spikes, context."""
     pixels = np.ascontiguousarray(np.argwhere(picked))
     unused = Readout(*(np.empty((0,) * rank, np.float32) for rank in (2, 2, 1, 2, 1, 1, 1)))
-    inputs = _run(scene, reservoir, *_synapses(reservoir), unused, pixels, False)[1]
+    inputs = _run(_contiguous(scene), reservoir, *_synapses(reservoir), unused, pixels, False)[1]
     return np.hstack([inputs, scene.context[scene.grid.block[pixels[:, 0]], :, pixels[:, 1]]])
 
 
+def _contiguous(scene: TileFeatures) -> TileFeatures:
+    return TileFeatures(scene.grid, *map(np.ascontiguousarray, scene[1:]))
+
+
 def _synapses(reservoir: ReservoirWeights) -> tuple[np.ndarray, np.ndarray]:
-    """For each neuron, the rows of `w_in` and then of `w_rec` that feed it, and their weights."""
+    """List for each neuron the rows of `w_in` and then of `w_rec` that feed it, and their weights."""
     matrices, each = (reservoir.w_in, reservoir.w_rec), np.arange(len(reservoir.bias))
     sources = [np.argsort(matrix == 0, axis=0, kind="stable")[:FAN_IN] for matrix in matrices]
     weights = [matrix[rows, each] for matrix, rows in zip(matrices, sources, strict=True)]
@@ -71,35 +100,25 @@ def _synapses(reservoir: ReservoirWeights) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel(fastmath=KEEP_NAN)
-def less_background(planes: np.ndarray, level: np.ndarray, grid: Grid) -> np.ndarray:
-    residuals = np.empty_like(planes)
-    for plane in range(len(planes)):
-        for row in range(planes.shape[1]):
-            pixels, residual = planes[plane, row], residuals[plane, row]
-            before, after = level[plane, grid.before[row]], level[plane, grid.after[row]]
-            weight = grid.weight[row]
-            for lane in range(len(pixels)):
-                residual[lane] = pixels[lane] - _between(before[lane], after[lane], weight)
-    return residuals
-
-
-@kernel(fastmath=KEEP_NAN)
 def clipped_means(transient: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each sample's mean clipped residuals and excess power, [plane + 1, time]; each channel's power."""
-    n_planes, n_samples, n_channels = transient.shape
-    means = np.zeros((n_planes + 1, n_samples), np.float32)
-    channel_power = np.zeros(n_channels, np.float32)
+    """Return the mean clipped residuals and power, [plane + 1, time, product]; and each channel's power."""
+    n_planes, n_samples, n_products, n_channels = transient.shape
+    means = np.zeros((n_planes + 1, n_samples, n_products), np.float32)
+    channel_power = np.zeros((n_products, n_channels), np.float32)
+    second = np.float32(n_planes - 1)
     for row in range(n_samples):
-        real, imaginary = transient[0, row], transient[-1, row]
-        second = np.float32(n_planes - 1)
-        real_sum = imaginary_sum = power_sum = _ZERO
-        for lane in range(n_channels):
-            x, y = _known(real[lane] * scale[lane]), _known(imaginary[lane] * scale[lane]) * second
-            x, y, power = _clipped(x, y, np.sqrt(x * x + y * y), real[lane] * scale[lane])
-            real_sum, imaginary_sum, power_sum = real_sum + x, imaginary_sum + y, power_sum + power
-            channel_power[lane] += power * np.float32(1 / n_samples)
-        means[n_planes - 1, row] = imaginary_sum / n_channels
-        means[0, row], means[n_planes, row] = real_sum / n_channels, power_sum / n_channels
+        for product in range(n_products):
+            real, imaginary = transient[0, row, product], transient[-1, row, product]
+            scales, powers = scale[product], channel_power[product]
+            real_sum = imaginary_sum = power_sum = _ZERO
+            for lane in range(n_channels):
+                x, y = _known(real[lane] * scales[lane]), _known(imaginary[lane] * scales[lane]) * second
+                x, y, power = _clipped(x, y, np.sqrt(x * x + y * y), real[lane] * scales[lane])
+                real_sum, imaginary_sum, power_sum = real_sum + x, imaginary_sum + y, power_sum + power
+                powers[lane] += power * np.float32(1 / n_samples)
+            means[n_planes - 1, row, product] = imaginary_sum / n_channels
+            means[0, row, product] = real_sum / n_channels
+            means[n_planes, row, product] = power_sum / n_channels
     return means, channel_power
 
 
@@ -113,12 +132,13 @@ def _run(
     picked: np.ndarray,
     read_out: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The logits if `read_out`, and the readout's inputs at the sorted (sample, channel) pairs `picked`."""
+    """Return the logits if `read_out`, and the readout's inputs at the sorted (sample, channel) `picked`."""
     _, n_samples, n_channels = scene.transient.shape
     n_columns, n_neurons = -(-n_channels // WIDE), len(reservoir.bias)
     stride = (n_columns | 1) * WIDE  # rows a multiple of 4 KiB apart would evict each other
     features = _aligned_zeros(_KEPT * _N_PIXEL, stride).reshape(_KEPT, _N_PIXEL, stride)
-    work, context = _aligned_zeros(12, stride + 2 * _PAD + 16), _aligned_zeros(scene.context.shape[1], stride)
+    work = _aligned_zeros(_N_WORK, stride + 2 * _PAD + 16)
+    context = _aligned_zeros(scene.context.shape[1], stride)
     # What each column of WIDE channels keeps from sample to sample lies together.
     states, currents = _columns(n_columns, 2 * n_neurons), _columns(n_columns, n_neurons)
     offsets, hidden = (
@@ -163,7 +183,7 @@ def _in_lanes(values: np.ndarray) -> np.ndarray:
 
 @kernel(fastmath=KEEP_NAN)
 def _aligned_zeros(n_rows: int, stride: int) -> np.ndarray:
-    """Starting on a cache line: a vector that straddles two takes twice as long to load."""
+    """Return zeros that start on a cache line: a vector that straddles two takes twice as long to load."""
     store = np.zeros(n_rows * stride + 16, np.float32)
     first = -np.int64(store.ctypes.data) % 64 // 4
     return store[first : first + n_rows * stride].reshape(n_rows, stride)
@@ -171,21 +191,23 @@ def _aligned_zeros(n_rows: int, stride: int) -> np.ndarray:
 
 @kernel(allocates=False, fastmath=KEEP_NAN)
 def _pixel_features(scene: TileFeatures, row: int, work: np.ndarray, out: np.ndarray) -> None:
-    """The `PIXEL_FEATURES` of one sample. The rows of `work` stay zero beyond the band."""
+    """Write the `PIXEL_FEATURES` of one sample. The rows of `work` stay zero beyond the band."""
     n_channels = scene.transient.shape[2]
-    _transient_features(scene, row, work[0, _PAD:], work[1, _PAD:], work[2, _PAD:], out)
+    _transient_features(scene, row, work[_WORK.x, _PAD:], work[_WORK.y, _PAD:], work[_WORK.power, _PAD:], out)
     _narrow_features(scene, row, out)
-    _neighbours(out[0, :n_channels], work[3], out[14], out[5])
-    _neighbours(out[2, :n_channels], work[3], out[4], out[5])
-    for series in range(3):
-        if series != 1 or len(scene.transient) == 2:
-            _sums_of_eight(work[series], 1, work[4 + series, : n_channels + 2 * _PAD])
-            _sums_of_eight(work[4 + series], 8, work[7 + series, :n_channels])
+    padded, smaller = work[_WORK.padded], out[_FEATURE.narrow_neighbour_min]  # the second call's is kept
+    _neighbours(out[_FEATURE.transient, :n_channels], padded, out[_FEATURE.transient_neighbour_max], smaller)
+    _neighbours(out[_FEATURE.narrow, :n_channels], padded, out[_FEATURE.narrow_neighbour_max], smaller)
+    for series in range(_WORK.power + 1):
+        if series != _WORK.y or len(scene.transient) == 2:
+            _sums_of_eight(work[series], 1, work[_WORK.x_8 + series, : n_channels + 2 * _PAD])
+            _sums_of_eight(work[_WORK.x_8 + series], 8, work[_WORK.x_64 + series, :n_channels])
     _coherent_features(work, n_channels, out)
-    _unshared_feature(scene, row, work, out[15])
+    _unshared_feature(scene, row, work, out[_FEATURE.transient_less_around])
     _power_features(work, n_channels, out)
-    _fill(out[12, :n_channels], scene.rows[0, row])
-    _fill(out[13, :n_channels], scene.rows[1, row])
+    coherent, power = scene.rows[0, row], scene.rows[1, row]
+    _fill(out[_FEATURE.row_coherent, :n_channels], coherent)
+    _fill(out[_FEATURE.row_power, :n_channels], power)
 
 
 @kernel(allocates=False, fastmath=KEEP_NAN)
@@ -198,7 +220,11 @@ def _transient_features(
     out: np.ndarray,
 ) -> None:
     real, imaginary, scale = scene.transient[0, row], scene.transient[-1, row], scene.transient_scale
-    second, sizes, signed = np.float32(len(scene.transient) - 1), out[0], out[1]
+    second, sizes, signed = (
+        np.float32(len(scene.transient) - 1),
+        out[_FEATURE.transient],
+        out[_FEATURE.transient_signed],
+    )
     for lane in range(len(real)):
         x, y = _known(real[lane] * scale[lane]), _known(imaginary[lane] * scale[lane]) * second
         size = np.sqrt(x * x + y * y)
@@ -213,10 +239,14 @@ def _narrow_features(scene: TileFeatures, row: int, out: np.ndarray) -> None:
     x_before, x_after = scene.steady[0, before], scene.steady[0, after]
     y_before, y_after = scene.steady[-1, before], scene.steady[-1, after]
     towards_x, towards_y = scene.standing[0, scene.grid.block[row]], scene.standing[-1, scene.grid.block[row]]
-    second, sizes, along = np.float32(len(scene.transient) - 1), out[2], out[3]
+    second, sizes, along = (
+        np.float32(len(scene.transient) - 1),
+        out[_FEATURE.narrow],
+        out[_FEATURE.narrow_along_steady],
+    )
     for lane in range(len(real)):
-        steady_x = _known(_between(x_before[lane], x_after[lane], weight) * scale[lane])
-        steady_y = _known(_between(y_before[lane], y_after[lane], weight) * scale[lane]) * second
+        steady_x = _known(between(x_before[lane], x_after[lane], weight) * scale[lane])
+        steady_y = _known(between(y_before[lane], y_after[lane], weight) * scale[lane]) * second
         x = _known(real[lane] * scale[lane] + steady_x)
         y = _known(imaginary[lane] * scale[lane] + steady_y) * second
         sizes[lane] = _squash(np.sqrt(x * x + y * y))
@@ -235,7 +265,11 @@ def _neighbours(values: np.ndarray, padded: np.ndarray, larger: np.ndarray, smal
 @kernel(allocates=False, fastmath=KEEP_NAN)
 def _unshared_feature(scene: TileFeatures, row: int, work: np.ndarray, out: np.ndarray) -> None:
     real, imaginary, scale = scene.transient[0, row], scene.transient[-1, row], scene.transient_scale
-    second, around_x, around_y = np.float32(len(scene.transient) - 1), work[10], work[11]
+    second, around_x, around_y = (
+        np.float32(len(scene.transient) - 1),
+        work[_WORK.around_x],
+        work[_WORK.around_y],
+    )
     for lane in range(len(real)):
         x = _known(real[lane] * scale[lane]) - around_x[lane] * np.float32(1 / 8)
         y = _known(imaginary[lane] * scale[lane]) * second - around_y[lane] * np.float32(1 / 8)
@@ -244,9 +278,14 @@ def _unshared_feature(scene: TileFeatures, row: int, work: np.ndarray, out: np.n
 
 @kernel(allocates=False, fastmath=KEEP_NAN)
 def _coherent_features(work: np.ndarray, n_channels: int, out: np.ndarray) -> None:
-    x, y = work[0, _PAD:], work[1, _PAD:]
-    x_8, y_8, x_9th, y_9th = work[4, _PAD - 4 :], work[5, _PAD - 4 :], x[4:], y[4:]
-    near, along, around_x, around_y = out[6], out[7], work[10], work[11]
+    x, y = work[_WORK.x, _PAD:], work[_WORK.y, _PAD:]
+    x_8, y_8, x_9th, y_9th = work[_WORK.x_8, _PAD - 4 :], work[_WORK.y_8, _PAD - 4 :], x[4:], y[4:]
+    near, along, around_x, around_y = (
+        out[_FEATURE.coherent_9],
+        out[_FEATURE.along_coherent_9],
+        work[_WORK.around_x],
+        work[_WORK.around_y],
+    )
     for lane in range(n_channels):
         around_x[lane] = x_8[lane] + x_9th[lane] - x[lane]
         around_y[lane] = y_8[lane] + y_9th[lane] - y[lane]
@@ -255,7 +294,13 @@ def _coherent_features(work: np.ndarray, n_channels: int, out: np.ndarray) -> No
             1 / 4
         )
         along[lane] = _along(x[lane], y[lane], around_x[lane], around_y[lane])
-    x_64, y_64, x_65th, y_65th, far = work[7], work[8], x[_PAD:], y[_PAD:], out[8]
+    x_64, y_64, x_65th, y_65th, far = (
+        work[_WORK.x_64],
+        work[_WORK.y_64],
+        x[_PAD:],
+        y[_PAD:],
+        out[_FEATURE.coherent_65],
+    )
     for lane in range(n_channels):
         far_x, far_y = x_64[lane] + x_65th[lane], y_64[lane] + y_65th[lane]
         far[lane] = _squash(np.sqrt(far_x * far_x + far_y * far_y) * np.float32(1 / 8))
@@ -264,12 +309,12 @@ def _coherent_features(work: np.ndarray, n_channels: int, out: np.ndarray) -> No
 @kernel(allocates=False, fastmath=KEEP_NAN)
 def _power_features(work: np.ndarray, n_channels: int, out: np.ndarray) -> None:
     below, above, power_64, power_65th = (
-        work[6, _PAD - 8 :],
-        work[6, _PAD + 1 :],
-        work[9],
-        work[2, 2 * _PAD :],
+        work[_WORK.power_8, _PAD - 8 :],
+        work[_WORK.power_8, _PAD + 1 :],
+        work[_WORK.power_64],
+        work[_WORK.power, 2 * _PAD :],
     )
-    smaller, larger, far = out[9], out[10], out[11]
+    smaller, larger, far = out[_FEATURE.power_side_min], out[_FEATURE.power_side_max], out[_FEATURE.power_65]
     for lane in range(n_channels):
         left, right = _squash(below[lane] * np.float32(1 / 4)), _squash(above[lane] * np.float32(1 / 4))
         smaller[lane], larger[lane] = (left, right) if left < right else (right, left)
@@ -294,7 +339,7 @@ def _step_reservoir(
     states: np.ndarray,
     last: np.ndarray,
 ) -> None:
-    """One step of Rockpool's `LIFTorch`. `states` holds potentials and then spikes; `last` is scratch."""
+    """Take a step of Rockpool's `LIFTorch`. `states` holds potentials, then spikes; `last` is scratch."""
     n_neurons, stride = currents.shape[1], features.shape[2]
     for column in range(len(states)):
         state, current = states[column], currents[column]
@@ -317,7 +362,7 @@ def _step_reservoir(
 
 @kernel(fastmath=KEEP_NAN)
 def _rows_heard(sources: np.ndarray, row: int) -> np.ndarray:
-    """`sources`, with each row of `w_in` replaced by the kept row that now holds its feature."""
+    """Return `sources`, with each row of `w_in` replaced by the kept row that now holds its feature."""
     heard = sources.copy()
     for neuron in range(len(sources)):
         for synapse in range(FAN_IN):
@@ -341,7 +386,7 @@ def _context_offsets(
     inputs: np.ndarray,
     offsets: np.ndarray,
 ) -> None:
-    """The first layer's share from the context, which holds for a whole block."""
+    """Work out the first layer's share from the context, which holds for a whole block."""
     for index in range(len(features)):
         copy(features[index], padded[index])
     for column in range(len(offsets)):
@@ -379,7 +424,7 @@ def _gather(rows: np.ndarray, column: int, out: np.ndarray) -> None:
 
 @kernel(allocates=False, fastmath=KEEP_NAN)
 def _layer(weights: np.ndarray, inputs: np.ndarray, bias: np.ndarray, least: float, out: np.ndarray) -> None:
-    """`out = max(bias + weights @ inputs, least)` for one column, with four units' sums in registers."""
+    """Set `out = max(bias + weights @ inputs, least)` for a column, with four units' sums in registers."""
     for unit in range(0, len(weights), 4):
         at = unit * WIDE
         a, b = load_wide(bias, at), load_wide(bias, at + WIDE)
@@ -401,13 +446,6 @@ def _squash_all(values: np.ndarray) -> None:
 
 
 @kernel(allocates=False, fastmath=KEEP_NAN)
-def _between(before: np.float32, after: np.float32, weight: np.float32) -> np.float32:
-    """Interpolate; where one end is missing, take the other."""
-    before, after = before if before == before else after, after if after == after else before
-    return before + weight * (after - before)
-
-
-@kernel(allocates=False, fastmath=KEEP_NAN)
 def _known(value: np.float32) -> np.float32:
     value = _HUGE if value > _HUGE else value
     value = -_HUGE if value < -_HUGE else value
@@ -421,7 +459,7 @@ def _squash(value: np.float32) -> np.float32:
 
 @kernel(allocates=False, fastmath=KEEP_NAN)
 def _clipped(x: np.float32, y: np.float32, size: np.float32, raw: np.float32) -> tuple:
-    """A residual cut to `CLIP_SIGMA`, and its power beyond the noise's; 0 where `raw` is NaN."""
+    """Return a residual cut to `CLIP_SIGMA`, and its power beyond the noise's; 0 where `raw` is NaN."""
     kept = size if size < _CLIP else _CLIP
     share = kept / (size + _TINY)
     return x * share, y * share, kept * kept - _ONE if raw == raw else _ZERO

@@ -5,7 +5,15 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 
 from radioray.errors import UsageError
-from radioray.flagging.compact.features import CONTEXT_FEATURES, PIXEL_FEATURES
+from radioray.flagging.compact.records import (
+    CONTEXT_FEATURES,
+    FAN_IN,
+    LEADS,
+    PIXEL_FEATURES,
+    UNITS_MULTIPLE,
+    Readout,
+    ReservoirWeights,
+)
 from radioray.storage.model_folder import StoredModel
 
 # `power` also serves amplitudes; `pooled` is for cells of many Hz-wide channels.
@@ -13,42 +21,21 @@ Mode = Literal["power", "visibility", "pooled"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 
 KIND = "compact_lsm"
-FEATURES_VERSION = 1  # weights only fit the features that they were trained on
-UNITS_MULTIPLE = 4  # the kernel takes a layer's inputs and outputs four at a time
-FAN_IN = 2  # each neuron has so many synapses from features, and as many from neurons
-# The neurons hear the features this many samples early, so that their memory is centred on the sample judged.
-LEADS = (1, 4)
-STEP_S = 1e-3  # the reservoir's time step; it takes one for each sample
-
-
-class ReservoirWeights(NamedTuple):
-    """Second-order LIF neurons with threshold 1, in Rockpool's terms. Every channel runs its own copy."""
-
-    w_in: np.ndarray  # [lead × pixel feature, neuron]
-    w_rec: np.ndarray  # [neuron, neuron]
-    alpha: np.ndarray  # the membrane's decay in a step
-    beta: np.ndarray  # the synapse's
-    bias: np.ndarray
-
-
-class Readout(NamedTuple):
-    """Two ReLU layers and a logit, on pixel features, membrane potentials and spikes, in that order."""
-
-    w_pixel: np.ndarray  # [hidden, pixel feature + 2 × neuron]
-    w_context: np.ndarray  # [hidden, context feature]
-    b_first: np.ndarray
-    w_second: np.ndarray  # [second, hidden]
-    b_second: np.ndarray
-    w_out: np.ndarray  # [second]
-    b_out: np.ndarray  # [1]
+# Weights only fit the features that they were trained on. Each version has added context features at the end,
+# which an older model gives no weight.
+FEATURES_VERSION = 2
+_ADDED_CONTEXT = {1: 3, 2: 0}
 
 
 class Network(NamedTuple):
+    """A whole model."""
+
     reservoir: ReservoirWeights
     readouts: dict[Mode, Readout]
     threshold: float  # of the score, above which a pixel is flagged
 
     def stored(self) -> StoredModel:
+        """Name the tensors as a model folder does."""
         groups: list[tuple[str, Any]] = [("reservoir", self.reservoir), *self.readouts.items()]
         tensors = {
             f"{group}.{name}": tensor for group, parts in groups for name, tensor in parts._asdict().items()
@@ -57,13 +44,13 @@ class Network(NamedTuple):
 
     @classmethod
     def load(cls, model: StoredModel) -> "Network":
-        """The kernels check no bounds, so every shape is checked here."""
-        if model.kind != KIND or model.config.get("features_version") != FEATURES_VERSION:
-            raise UsageError(f"the model is not a {KIND} for features of version {FEATURES_VERSION}")
+        """Read a stored model. The kernels check no bounds, so every shape is checked here."""
+        if model.kind != KIND or model.config.get("features_version") not in list(_ADDED_CONTEXT):
+            raise UsageError(f"the model is not a {KIND} for features up to version {FEATURES_VERSION}")
         try:
             network = cls(
                 ReservoirWeights(*(_tensor(model, "reservoir", name) for name in ReservoirWeights._fields)),
-                {mode: Readout(*(_tensor(model, mode, name) for name in Readout._fields)) for mode in MODES},
+                {mode: _readout(model, mode) for mode in MODES},
                 float(model.config["threshold"]),
             )
         except (KeyError, TypeError, ValueError) as error:
@@ -76,6 +63,12 @@ class Network(NamedTuple):
                 "the flagger's model has tensors that don't fit together, or no threshold in (0, 1)"
             )
         return network
+
+
+def _readout(model: StoredModel, mode: Mode) -> Readout:
+    readout = Readout(*(_tensor(model, mode, name) for name in Readout._fields))
+    added = _ADDED_CONTEXT[model.config["features_version"]]
+    return readout._replace(w_context=np.pad(readout.w_context, ((0, 0), (0, added))))
 
 
 def _tensor(model: StoredModel, group: str, name: str) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from radioray.compiled.kernel import KEEP_NAN, kernel
-from radioray.flagging.compact.robust import middle_of, sorting_network
+from radioray.flagging.robust import middle_of, sorting_network
 from radioray.power import are_counts
 
 # In narrower channels a tone's drift can show within a scan, and such tones are what users look for.
@@ -28,27 +28,33 @@ _INF = np.float32(np.inf)
 _DITHER = np.arange(SLICES, dtype=np.float32) / SLICES
 
 
-def pool_channels(foff_hz: float) -> int:
-    """The channels in a cell: a power of two, and 1 where they aren't pooled."""
+def pool_channels(foff_hz: float, n_channels: int) -> int:
+    """Return the channels in a cell: a power of two, and 1 where they aren't pooled."""
     if abs(foff_hz) >= WIDEST_POOLED_HZ:
         return 1
-    return SLICES * min(2 ** max(round(math.log2(_SLICE_HZ / abs(foff_hz))), 0), _MOST_SLICE_CHANNELS)
+    fitting = max(n_channels // _LEAST_SLICES, 1).bit_length() - 1  # so that a narrow file fills half a cell
+    return SLICES * min(
+        2 ** max(min(round(math.log2(_SLICE_HZ / abs(foff_hz))), fitting), 0), _MOST_SLICE_CHANNELS
+    )
 
 
 class Cells(NamedTuple):
+    """A tile's cells."""
+
     powers: np.ndarray  # float32[time, cell]; NaN where too little of a cell is there, or in sidelobes
     spreads: np.ndarray  # about the standard deviation of each cell's slices
     is_damaged: bool  # whether any pixel is NaN or infinite
 
     @property
     def are_even(self) -> bool:
-        """Whether all are as alike as their noise allows, so that there is nothing to flag."""
+        """Tell whether all are as alike as their noise allows, so that there is nothing to flag."""
         usual = np.partition(self.spreads, self.spreads.size // 2, axis=None)[self.spreads.size // 2]
         span = np.fmax.reduce(self.powers, axis=None) - np.fmin.reduce(self.powers, axis=None)
         return bool(span <= _EVEN_SPREADS * usual < _INF or np.isnan(span))
 
 
 def pooled(pixels: np.ndarray, pool: int) -> Cells:
+    """Pool `pixels[time, channel]` into cells of so many channels."""
     powers, spreads = np.empty((2, len(pixels), -(-pixels.shape[1] // pool)), np.float32)
     pixels = np.asarray(pixels, np.float32)
     # Sums of a few bits take so few values that their middle would stick to one, and then jump.
@@ -106,7 +112,7 @@ def _sum_slices(
 
 @kernel(allocates=False, fastmath=KEEP_NAN)
 def _peaks_and_spreads(ordered: np.ndarray, peaks: np.ndarray, spreads: np.ndarray) -> None:
-    """Of each cell's sorted slices: how far the highest lies above the median, and about their deviation."""
+    """Find how far each cell's highest slice lies above the median, and about the slices' deviation."""
     median = ordered[_LEAST_SLICES - 1]
     for lane in range(len(peaks)):
         spreads[lane], peaks[lane] = median[lane] - ordered[_LEAST_SLICES // 4, lane], 0
@@ -117,7 +123,7 @@ def _peaks_and_spreads(ordered: np.ndarray, peaks: np.ndarray, spreads: np.ndarr
 
 @kernel(allocates=False, fastmath=KEEP_NAN)
 def _blank_sidelobes(cells: np.ndarray, peaks: np.ndarray, spreads: np.ndarray) -> None:
-    """A very bright tone's sidelobes fill whole cells, which then can't speak of interference."""
+    """Blank the cells that a very bright tone's sidelobes fill: they can't speak of interference."""
     for bright in range(len(cells)):
         if peaks[bright] > _SIDELOBE_SPREADS * spreads[bright]:
             for cell in range(
@@ -144,7 +150,7 @@ def _all_finite(values: np.ndarray) -> bool:
 
 @kernel(fastmath=KEEP_NAN)
 def _sums_of_finite(pixels: np.ndarray, slice_channels: int) -> np.ndarray:
-    """Each slice's sum, with its finite pixels standing for the others; 0 if it has none."""
+    """Return each slice's sum, with its finite pixels standing for the others; 0 if it has none."""
     sums = np.empty(len(pixels) // slice_channels, np.float32)
     for index in range(len(sums)):
         total, count = np.float32(0), 0

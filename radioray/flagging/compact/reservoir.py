@@ -7,13 +7,12 @@ import torch
 from rockpool.nn.combinators import Sequential
 from rockpool.nn.modules import LIFTorch, LinearTorch
 
-from radioray.flagging.compact.features import PIXEL_FEATURES
-from radioray.flagging.compact.network import LEADS, STEP_S, ReservoirWeights
+from radioray.flagging.compact.records import LEADS, PIXEL_FEATURES, STEP_S, ReservoirWeights
 from radioray.flagging.compact.settings import ReservoirSettings
 
-# Each population's neurons take these in turn as their main input, and one more feature at random.
-# A neuron fires for one sign only, so peaks and dips have one each.
-_MAIN_INPUTS = (
+# A population's neurons take these in turn as their main input, and one more feature at random. A neuron
+# fires for one sign only, so peaks and dips have one each. Fast neurons mark where something begins and ends.
+_FAST_INPUTS = (
     ("transient_signed", 1),
     ("transient_signed", -1),
     ("narrow_along_steady", 1),
@@ -23,6 +22,17 @@ _MAIN_INPUTS = (
     ("power_side_max", 1),
     ("coherent_65", 1),
 )
+# Slow neurons gather what is too faint in one sample but persists, and remember what fades or returns.
+_SLOW_INPUTS = (
+    ("transient_signed", 1),
+    ("narrow_along_steady", 1),
+    ("coherent_9", 1),
+    ("power_side_min", 1),
+    ("transient_signed", -1),
+    ("narrow", 1),
+    ("coherent_65", 1),
+    ("power_65", 1),
+)
 _SECOND_INPUT_SHARE = 0.3
 _SYNAPSE_SHARE = 0.5  # of the membrane's time constant
 _INHIBITORY_SHARE = 0.2
@@ -30,7 +40,7 @@ _REST = 0.01  # a small bias keeps a silent channel's state out of the slow subn
 
 
 def build_reservoir(settings: ReservoirSettings) -> Any:
-    """A Rockpool network from [channel, time, lead × pixel feature] to spikes; fast neurons come first."""
+    """Build a Rockpool network from [channel, time, lead × pixel feature] to spikes, fast neurons first."""
     rng = np.random.default_rng(settings.seed)
     populations = (
         (settings.fast_neurons, settings.fast_samples),
@@ -56,25 +66,26 @@ def build_reservoir(settings: ReservoirSettings) -> Any:
 
 
 def reservoir_tensors(network: Any) -> ReservoirWeights:
-    """What the kernels need of a network from `build_reservoir`."""
+    """Return what the kernels need of a network from `build_reservoir`."""
     synapses, neurons = network[0], network[1]
     parts = (synapses.weight, neurons.w_rec, neurons.alpha, neurons.beta[:, 0], neurons.bias)
     return ReservoirWeights(*(part.detach().numpy().copy() for part in parts))
 
 
 def _input_weights(settings: ReservoirSettings, rng: np.random.Generator) -> np.ndarray:
-    """Fast neurons hear the features with the short lead, and slow ones with the long."""
+    """Draw the synapses from features: with the short lead for fast neurons, and the long for slow ones."""
     leads = np.repeat([0, 1], [settings.fast_neurons, settings.slow_neurons])
     weights = np.zeros((len(LEADS), len(PIXEL_FEATURES), len(leads)))
     for neuron, lead in enumerate(leads):
-        main, sign = _MAIN_INPUTS[neuron % len(_MAIN_INPUTS)]
+        inputs, place = (_SLOW_INPUTS, neuron - settings.fast_neurons) if lead else (_FAST_INPUTS, neuron)
+        main, sign = inputs[place % len(inputs)]
         weights[lead, rng.integers(len(PIXEL_FEATURES)), neuron] = _SECOND_INPUT_SHARE * rng.uniform(-1, 1)
         weights[lead, PIXEL_FEATURES.index(main), neuron] = sign * rng.uniform(0.7, 1.3)
     return weights.reshape(-1, len(leads))
 
 
 def _recurrent_weights(size: int, rng: np.random.Generator) -> np.ndarray:
-    """Each neuron hears two others, and each is excitatory or inhibitory towards all."""
+    """Draw two synapses from other neurons for each. A neuron is excitatory or inhibitory towards all."""
     signs = np.where(rng.random(size) < _INHIBITORY_SHARE, -1.0, 1.0)
     weights = np.zeros((size, size))
     for neuron in range(size):

@@ -2,11 +2,13 @@
 
 from pydantic import Field
 
-from radioray.flagging.compact.network import UNITS_MULTIPLE
+from radioray.flagging.compact.records import UNITS_MULTIPLE
 from radioray.settings import Strict
 
 
 class ReservoirSettings(Strict):
+    """The neurons and their fixed weights."""
+
     seed: int = Field(0, ge=0)
     fast_neurons: int = Field(8, ge=4, le=256, multiple_of=UNITS_MULTIPLE)
     slow_neurons: int = Field(8, ge=0, le=256, multiple_of=UNITS_MULTIPLE)
@@ -17,6 +19,8 @@ class ReservoirSettings(Strict):
 
 
 class ReadoutSettings(Strict):
+    """The trained layers, and the score that makes a flag."""
+
     hidden: int = Field(32, ge=4, le=1024, multiple_of=UNITS_MULTIPLE)
     second: int = Field(12, ge=4, le=1024, multiple_of=UNITS_MULTIPLE)
     membrane: bool = Field(True, description="Read the membrane potentials.")

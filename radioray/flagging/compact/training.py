@@ -9,9 +9,15 @@ import numpy as np
 import torch
 
 from radioray.flagging.compact import kernels
-from radioray.flagging.compact.features import CONTEXT_FEATURES, PIXEL_FEATURES, TileFeatures
-from radioray.flagging.compact.network import MODES, Mode, Readout, ReservoirWeights
+from radioray.flagging.compact.network import MODES, Mode
 from radioray.flagging.compact.preparation import prepare
+from radioray.flagging.compact.records import (
+    CONTEXT_FEATURES,
+    PIXEL_FEATURES,
+    Readout,
+    ReservoirWeights,
+    TileFeatures,
+)
 from radioray.flagging.compact.settings import ReadoutSettings
 from radioray.flagging.compact.twin import read_out
 
@@ -21,7 +27,14 @@ _INTEREST_OF_DOUBT = 20
 # A lone pixel of interference counts as this many, or the readout spends nothing on so rare a thing.
 _LONE_PIXELS = 8
 _DOUBTFUL_SIGMA = 2.7
-_DOUBTFUL_CONTEXT = {"steady": 1.0, "significance": 2.3, "restless": 1.2, "wide": 3.0, "slow": 3.0}
+_DOUBTFUL_CONTEXT = {
+    "steady": 1.0,
+    "significance": 2.3,
+    "restless": 1.2,
+    "wide": 3.0,
+    "slow": 3.0,
+    "patch": 2.7,
+}
 
 Batch = dict[Mode, torch.Tensor]  # rows of the readout's inputs, followed by the truth and a weight
 
@@ -51,7 +64,7 @@ class Readouts(torch.nn.Module):
             )
 
     def forward(self, batch: Batch) -> torch.Tensor:
-        """The logits of all modes' rows, one mode after another."""
+        """Return the logits of all modes' rows, one mode after another."""
         return torch.cat([self._logits(mode, rows) for mode, rows in batch.items()])
 
     def _logits(self, mode: Mode, rows: torch.Tensor) -> torch.Tensor:
@@ -63,6 +76,7 @@ class Readouts(torch.nn.Module):
 
 
 def random_readouts(settings: ReadoutSettings, n_neurons: int, seed: int) -> dict[Mode, Readout]:
+    """Draw the weights from which training starts."""
     rng, n_pixel = np.random.default_rng(seed), len(PIXEL_FEATURES) + 2 * n_neurons
     n_inputs = n_pixel + len(CONTEXT_FEATURES)
 
@@ -84,16 +98,18 @@ def random_readouts(settings: ReadoutSettings, n_neurons: int, seed: int) -> dic
 
 
 def trained_readouts(weights: dict[str, np.ndarray]) -> dict[Mode, Readout]:
+    """Group the tensors of a `Readouts` by mode."""
     return {mode: Readout(*(weights[f"{mode}.{name}"] for name in Readout._fields)) for mode in MODES}
 
 
 def sample_pixels(examples: Iterable[Example], reservoir: ReservoirWeights, seed: int) -> Batch:
-    """The picked pixels of all examples, in float16 to halve the memory. A mode with none has no rows."""
+    """Pick pixels from all examples, in float16 to halve the memory. A mode with none has no rows."""
     rng = np.random.default_rng(seed)
     width = len(PIXEL_FEATURES) + 2 * len(reservoir.bias) + len(CONTEXT_FEATURES) + 2
     rows = {mode: [torch.empty((0, width), dtype=torch.float16)] for mode in MODES}
     for example in examples:
-        mode, scene = prepare(example.pixels, example.is_pooled, kernels)
+        (prepared,) = prepare(example.pixels[None], example.is_pooled, kernels)
+        mode, scene = prepared.mode, prepared.scene.of_product(0)
         picked, weights = _pick(scene, example, rng)
         columns = [kernels.readout_inputs(scene, reservoir, picked), example.truth[picked], weights]
         rows[mode].append(torch.from_numpy(np.column_stack(columns)).half())
@@ -101,7 +117,7 @@ def sample_pixels(examples: Iterable[Example], reservoir: ReservoirWeights, seed
 
 
 def fewest_rows(samples: Batch, n_workers: int) -> int:
-    """Of any worker, so that all take equally many steps."""
+    """Return the fewest rows of any worker, so that all take equally many steps."""
     count = torch.tensor(sum(map(len, samples.values())), device=samples[MODES[0]].device)
     if n_workers > 1:
         torch.distributed.all_reduce(count, torch.distributed.ReduceOp.MIN)
@@ -109,7 +125,7 @@ def fewest_rows(samples: Batch, n_workers: int) -> int:
 
 
 def draw_batches(samples: Batch, batch_size: int, n_steps: int, rng: np.random.Generator) -> Iterator[Batch]:
-    """Random batches, in which each mode has its share of the samples."""
+    """Draw random batches, in which each mode has its share of the samples."""
     total = sum(len(rows) for rows in samples.values())
     for _ in range(n_steps):
         yield {
@@ -124,11 +140,12 @@ def _drawn(rows: torch.Tensor, count: int, rng: np.random.Generator) -> torch.Te
 
 
 def loss(module: torch.nn.Module, batch: Batch) -> torch.Tensor:
+    """Return a batch's weighted cross-entropy."""
     return _cross_entropy(module(batch), *_truth_and_weights(batch))
 
 
 def validate(module: torch.nn.Module, samples: Batch, threshold: float) -> dict[str, float]:
-    """The loss and F1 over all pixels of the examples, as their weighted sample estimates them."""
+    """Estimate the loss and F1 over all pixels of the examples, from their weighted sample."""
     batch = {mode: rows.float() for mode, rows in samples.items()}
     logits, (truth, weights) = module(batch), _truth_and_weights(batch)
     flagged = weights * (logits.sigmoid() > threshold)
@@ -152,7 +169,7 @@ def _is_read(settings: ReadoutSettings, n_neurons: int) -> np.ndarray:
 
 
 def _pick(scene: TileFeatures, example: Example, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """A random mask of pixels, and for each one a weight that undoes its chance of being picked."""
+    """Draw a mask of pixels, and for each one a weight that undoes its chance of being picked."""
     touching = _beside_truth(example.truth)
     interest = _INTEREST_OF_DOUBT * (touching | _stands_out(scene)).astype(np.float32) + 1
     interest[example.truth] = _INTEREST_OF_TRUTH

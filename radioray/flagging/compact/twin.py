@@ -7,9 +7,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, pad, relu
 
-from radioray.flagging.compact.features import CLIP_SIGMA, SQUASH_SIGMA, VAGUE_SIGMA, Grid, TileFeatures
-from radioray.flagging.compact.network import LEADS, Readout, ReservoirWeights
-from radioray.flagging.compact.robust import Quantiles
+from radioray.flagging.blocks import Grid
+from radioray.flagging.compact.records import (
+    CLIP_SIGMA,
+    LEADS,
+    SQUASH_SIGMA,
+    VAGUE_SIGMA,
+    Readout,
+    ReservoirWeights,
+    TileFeatures,
+)
+from radioray.flagging.robust import Quantiles
 
 xp = torch
 
@@ -17,24 +25,33 @@ _TINY, _HUGE = 1e-12, 1e9
 
 
 def on_device(array: np.ndarray, device: Any) -> Tensor:
+    """Copy an array to a device."""
     return torch.as_tensor(array, device=device)
 
 
 def on_host(tensor: Tensor) -> np.ndarray:
+    """Copy a tensor to the CPU."""
     return tensor.numpy(force=True)
+
+
+def or_zero(values: Tensor) -> Tensor:
+    """Replace what is not finite by 0."""
+    return values.nan_to_num(0, 0, 0)
 
 
 def block_middle(
     values: Tensor, edges: np.ndarray, quantiles: Quantiles, least: int = 1, absolute: bool = False
 ) -> Tensor:
+    """Return the middle mean in each block of rows between `edges`."""
     blocks = (values.abs() if absolute else values).split(np.diff(edges).tolist())
     windows = torch.nn.utils.rnn.pad_sequence(list(blocks), batch_first=True, padding_value=torch.nan)
-    return _middle(windows.transpose(1, 2), quantiles, least)
+    return _middle(windows.movedim(1, -1), quantiles, least)
 
 
 def running_middle(
     values: Tensor, reach: int, stride: int, quantiles: Quantiles, slopes: Tensor | None = None
 ) -> Tensor:
+    """Return the middle mean of each value and those around it on the last axis."""
     span = reach * stride
     windows = pad(values, (span, span), value=torch.nan).unfold(-1, 2 * span + 1, 1)[..., ::stride]
     if slopes is not None:
@@ -43,20 +60,29 @@ def running_middle(
 
 
 def less_background(planes: Tensor, level: Tensor, grid: Grid) -> Tensor:
+    """Subtract the blocks' levels, interpolated to each sample."""
     return planes - _interpolated(level, grid)
 
 
 def clipped_means(transient: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each sample's mean clipped residuals and power, and each channel's power."""
     clipped, power = _clipped(transient * scale)
-    return torch.cat([clipped, power[None]]).mean(2), power.mean(0)
+    return torch.cat([clipped, power[None]]).mean(-1), power.mean(0)
 
 
 def squashed(features: list) -> Tensor:
+    """Stack features as [block, feature, ...]. NaN becomes 0."""
     tensors = [torch.as_tensor(feature, device=features[0].device) for feature in features]
     return _squash(_known(torch.stack(torch.broadcast_tensors(*tensors), 1)))
 
 
 def logits(scene: TileFeatures, reservoir: ReservoirWeights, readout: Readout) -> Tensor:
+    """Return the readout's logits for the features of several products, as [product, time, channel]."""
+    products = map(scene.of_product, range(len(scene.narrow_scale)))
+    return torch.stack([_logits(product, reservoir, readout) for product in products])
+
+
+def _logits(scene: TileFeatures, reservoir: ReservoirWeights, readout: Readout) -> Tensor:
     features = pixel_features(scene)
     inputs = torch.cat([features, *reservoir_states(led(features), reservoir)], 2)
     on_same_device: Any = (on_device(part, inputs.device) for part in readout)
@@ -64,7 +90,7 @@ def logits(scene: TileFeatures, reservoir: ReservoirWeights, readout: Readout) -
 
 
 def pixel_features(scene: TileFeatures) -> Tensor:
-    """[time, channel, feature], in the order of `PIXEL_FEATURES`."""
+    """Return one product's [time, channel, feature], in the order of `PIXEL_FEATURES`."""
     transient = _known(scene.transient * scene.transient_scale)
     steady = _known(_interpolated(scene.steady, scene.grid) * scene.narrow_scale)
     narrow = _known(scene.transient * scene.narrow_scale + steady)
@@ -90,13 +116,13 @@ def pixel_features(scene: TileFeatures) -> Tensor:
 
 
 def led(features: Tensor) -> Tensor:
-    """The reservoir's input: the features `LEADS` samples later, side by side. The last sample repeats."""
+    """Return the reservoir's input: the features `LEADS` samples later. The last sample repeats."""
     samples = torch.arange(len(features), device=features.device)
     return torch.cat([features[(samples + lead).clamp(max=len(features) - 1)] for lead in LEADS], 2)
 
 
 def reservoir_states(features: Tensor, reservoir: ReservoirWeights) -> tuple[Tensor, Tensor]:
-    """Membrane potentials and spike counts as [time, channel, neuron], as Rockpool's `LIFTorch` has them."""
+    """Return membrane potentials and spike counts, [time, channel, neuron], as Rockpool's `LIFTorch` does."""
     w_in, w_rec, alpha, beta, bias = (on_device(part, features.device) for part in reservoir)
     drives = features @ w_in
     current = potential = fired = torch.zeros_like(drives[0])
@@ -112,7 +138,7 @@ def reservoir_states(features: Tensor, reservoir: ReservoirWeights) -> tuple[Ten
 
 
 def read_out(readout: Any, inputs: Tensor, context: Tensor) -> Tensor:
-    """Logits from a `Readout` of tensors, with features on the last axis."""
+    """Return logits from a `Readout` of tensors, with features on the last axis."""
     hidden = relu(linear(inputs, readout.w_pixel) + linear(context, readout.w_context, readout.b_first))
     return relu(linear(hidden, readout.w_second, readout.b_second)) @ readout.w_out + readout.b_out
 
@@ -131,11 +157,13 @@ def _middle(windows: Tensor, quantiles: Quantiles, least: int) -> Tensor:
 def _interpolated(level: Tensor, grid: Grid) -> Tensor:
     before, after = level[:, grid.before], level[:, grid.after]
     before, after = torch.where(before.isnan(), after, before), torch.where(after.isnan(), before, after)
-    return before + on_device(grid.weight, level.device)[:, None] * (after - before)
+    return before + on_device(grid.weight, level.device).reshape(-1, *[1] * (level.ndim - 2)) * (
+        after - before
+    )
 
 
 def _sum_over(values: Tensor, first: int, last: int) -> Tensor:
-    """Of the channels from `first` to `last` away, with zeros beyond the band."""
+    """Sum the channels from `first` to `last` away, with zeros beyond the band."""
     reach = max(abs(first), abs(last))
     return (
         pad(values, (reach, reach))

@@ -10,7 +10,7 @@ from radioray.flagging.paper.settings import Encoding
 
 
 def encode(levels: torch.Tensor, encoding: Encoding, exposure: int) -> torch.Tensor:
-    """`direct` repeats a level as a current. For a higher one, `rate` spikes more and `latency` sooner.
+    """Encode levels: `direct` as a current; for a higher one, `rate` spikes more and `latency` sooner.
 
     The rate code's spikes are evenly spaced and not drawn, so that the same pixels always get the same flags.
     """
@@ -24,7 +24,7 @@ def encode(levels: torch.Tensor, encoding: Encoding, exposure: int) -> torch.Ten
 
 
 def decode(activity: torch.Tensor, encoding: Encoding) -> torch.Tensor:
-    """The mean activity; for `latency`, how early it comes, which for spikes is set by the first."""
+    """Return the mean activity; for `latency`, how early it comes, which the first spike sets."""
     if encoding != "latency":
         return activity.mean(dim=2)
     exposure = activity.shape[2]

@@ -25,7 +25,7 @@ class PaperFlagger:
         self._machine = Machine.from_stored(model, device)
 
     def tiling(self, geometry: Geometry) -> Tiling:
-        """A short file's tiles are wider, to hold as many pixels. The margin serves the normalization."""
+        """Choose tiles, wider for a short file to hold as many pixels. The margin is for normalizing."""
         widening = 2 ** int(np.log2(max(SPECTROGRAM / geometry.n_samples, 1)))
         return Tiling(SPECTROGRAM, SPECTROGRAM * widening, margin_samples=1, margin_channels=1)
 

@@ -26,7 +26,7 @@ class Patches:
     masks: np.ndarray
 
     def share(self, worker: Worker) -> "Patches":
-        """Every worker's is equally long, so that all take equally many steps."""
+        """Take a worker's share. All are equally long, so that all take equally many steps."""
         size = max(len(self.levels) // worker.count, 1)
         own = (worker.rank + worker.count * np.arange(size)) % len(self.levels)
         return Patches(self.levels[own], self.masks[own])
@@ -49,7 +49,7 @@ class States:
         return len(self._patches.levels)
 
     def batch(self, indices: np.ndarray) -> Batch:
-        """Rates and masks, in the order of the patches."""
+        """Return rates and masks, in the order of the patches."""
         indices, device = np.sort(indices), self._machine.device
         kept, others = np.split(indices, [np.searchsorted(indices, len(self._kept))])
         rates = self._kept.index_select(0, torch.from_numpy(kept)).to(device)

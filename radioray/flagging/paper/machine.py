@@ -43,7 +43,7 @@ class Machine:
         return machine
 
     def rates(self, patches: np.ndarray) -> Iterator[torch.Tensor]:
-        """The reservoir's spike rates, [patch, sample, readout, neuron], a batch of patches at a time."""
+        """Return the spike rates, [patch, sample, readout, neuron], a batch of patches at a time."""
         readouts = self.settings.readouts_per_sample
         w_in = torch.tensor(self.reservoir.w_in, device=self.device)
         for inputs in self._inputs(patches):
@@ -54,12 +54,12 @@ class Machine:
 
     @torch.no_grad()
     def scores(self, patches: np.ndarray) -> np.ndarray:
-        """The chance that each pixel of the patches is interference."""
+        """Return the chance that each pixel of the patches is interference."""
         log_odds = map(self.head, self.rates(patches)) if self._neurons is not None else self._fused(patches)
         return torch.cat(list(log_odds)).sigmoid().numpy(force=True)
 
     def _fused(self, patches: np.ndarray) -> Iterator[torch.Tensor]:
-        """The kernel applies the readout's first layer as the spikes come, and the rates are never stored."""
+        """Apply the readout's first layer in the kernel as the spikes come, so that no rates are stored."""
         layer, readouts = self.head.projection, self.settings.readouts_per_sample
         weights = layer.weight.T.contiguous().numpy(force=True)
         for inputs in self._inputs(patches):
@@ -75,6 +75,6 @@ class Machine:
 
 
 def as_stored(settings: MachineSettings, head_weights: dict[str, np.ndarray]) -> StoredModel:
-    """The reservoir is stored too, so that the model outlives a change in how random numbers are drawn."""
+    """Return the model with its reservoir, so that it outlives a change in how numbers are drawn."""
     reservoir = {f"reservoir.{name}": array for name, array in vars(Reservoir.draw(settings)).items()}
     return StoredModel(KIND, settings.model_dump(), {**reservoir, **head_weights})

@@ -13,7 +13,7 @@ NOISE_STRIDE = 61
 
 
 def input_levels(pixels: np.ndarray) -> np.ndarray:
-    """What the reservoir is shown of one real or complex [time, channel] spectrogram, from 0 to 1.
+    """Return what the reservoir is shown of a real or complex [time, channel] array, from 0 to 1.
 
     A missing pixel, and one that is compared with it, is 0: one NaN would spread through the whole reservoir.
     """
@@ -21,7 +21,7 @@ def input_levels(pixels: np.ndarray) -> np.ndarray:
 
 
 def scale(pixels: np.ndarray) -> np.ndarray:
-    """Log amplitudes, scaled by the pixels' own noise and never by a mask. Zeroed pixels become NaN."""
+    """Return log amplitudes, scaled by their own noise and never by a mask. Zeroed pixels become NaN."""
     amplitudes = np.abs(pixels).astype(np.float32, copy=False)
     amplitudes[(amplitudes == 0) | (amplitudes == np.inf)] = np.nan
     steps = np.abs(amplitudes[1:].ravel()[::NOISE_STRIDE] - amplitudes[:-1].ravel()[::NOISE_STRIDE])
@@ -31,13 +31,13 @@ def scale(pixels: np.ndarray) -> np.ndarray:
 
 
 def divisive_normalization(levels: np.ndarray) -> np.ndarray:
-    """max(0, x[t, f] − mean(x[t−1, f−1 … f+1])). The first sample stands in for the one before it."""
+    """Return max(0, x[t, f] − mean(x[t−1, f−1 … f+1])). The first sample stands for the one before."""
     before = np.pad(levels, ((1, 0), (1, 1)), mode="edge")[:-1]
     return np.maximum(levels - (before[:, :-2] + before[:, 1:-1] + before[:, 2:]) / 3, 0)
 
 
 def to_patches(image: np.ndarray) -> np.ndarray:
-    """[patch, time, channel], row by row, with zeros past the image's edges."""
+    """Cut an image into [patch, time, channel], row by row, with zeros past its edges."""
     padded = np.pad(image, [(0, -size % PATCH) for size in image.shape])
     return padded.reshape(len(padded) // PATCH, PATCH, -1, PATCH).swapaxes(1, 2).reshape(-1, PATCH, PATCH)
 

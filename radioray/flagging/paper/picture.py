@@ -10,7 +10,7 @@ PANEL_INCHES = 5.2
 
 
 def flags_png(amplitudes: np.ndarray, masks: dict[str, list[np.ndarray]]) -> bytes:
-    """Two rows of panels for each of `amplitudes` [n, time, channel]: itself, then each method's mask."""
+    """Draw two rows of panels for each of `amplitudes` [n, time, channel]: itself, then each mask."""
     columns = len(masks) // 2 + 1
     figure = Figure(
         figsize=(PANEL_INCHES * columns, 2 * PANEL_INCHES * len(amplitudes)), layout="constrained"

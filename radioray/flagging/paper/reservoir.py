@@ -27,7 +27,7 @@ class Reservoir:
     tau_mem_s: np.ndarray
 
     def __post_init__(self) -> None:
-        """The kernel checks no index."""
+        """Check the shapes, since the kernel checks no index."""
         n = len(self.w_rec)
         if [array.shape for array in vars(self).values()] != [(PATCH, n), (n, n), (n,), (n,)]:
             raise ValueError("the reservoir's tensors are of different sizes")
@@ -59,7 +59,7 @@ class Reservoir:
 
 @torch.no_grad()
 def rockpool_rates(neurons: Any, w_in: torch.Tensor, inputs: torch.Tensor, readouts: int) -> torch.Tensor:
-    """Mean spikes a step as [patch, sample, readout, neuron], from inputs [patch, sample, step, channel].
+    """Return mean spikes a step, [patch, sample, readout, neuron], from [patch, sample, step, channel].
 
     A sample's steps are split evenly among `readouts`. Every patch starts from rest.
     """
@@ -72,7 +72,7 @@ def rockpool_rates(neurons: Any, w_in: torch.Tensor, inputs: torch.Tensor, reado
 def kernel_rates(
     reservoir: Reservoir, inputs: np.ndarray, readouts: int, weights: np.ndarray | None = None
 ) -> np.ndarray:
-    """`rockpool_rates` on the CPU, times `weights` [neuron, output] if there are any.
+    """Return `rockpool_rates` from the CPU, times `weights` [neuron, output] if there are any.
 
     Few neurons spike in a step, and only their weights are read.
     """
@@ -136,7 +136,7 @@ def _differ(first: np.ndarray, second: np.ndarray) -> bool:
 
 @kernel(fastmath={"contract"})
 def _add_rows(total: np.ndarray, factors: np.ndarray, weights: np.ndarray, active: np.ndarray) -> None:
-    """total += factors @ weights, four rows to a pass over `total`, skipping those whose factor is 0."""
+    """Add `factors @ weights` to `total`, four rows to a pass, skipping those whose factor is 0."""
     count = 0
     for row in range(len(factors)):
         active[count] = row
@@ -162,7 +162,7 @@ def _integrate(
     syn_decay: np.ndarray,
     mem_decay: np.ndarray,
 ) -> bool:
-    """One step of the paper's equation 2, with reset by subtraction. True if any neuron spiked."""
+    """Take a step of the paper's equation 2, with reset by subtraction. True if any neuron spiked."""
     fired: Any = 0
     for n in range(len(drive)):
         synaptic = (current[n] + drive[n]) * syn_decay[n]

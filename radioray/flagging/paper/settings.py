@@ -23,5 +23,5 @@ class MachineSettings(Strict):
 
     @property
     def readouts_per_sample(self) -> int:
-        """Latency needs the spikes of each step. The others need only the mean over a sample's exposure."""
+        """Count a sample's readouts: one a step for latency, or else one mean over its exposure."""
         return self.exposure if self.encoding == "latency" else 1

@@ -19,14 +19,14 @@ from radioray.recipes.data_sets import generate_parts
 from radioray.recipes.hera_set import HeraSettings, hera_parts, read_hera
 from radioray.recipes.hera_set import Split as AnySplit
 from radioray.settings import Strict
-from radioray.synthesis.interference_scenes import Style, draw_scene
+from radioray.synthesis.interference_scenes import SCENES_VERSION, Style, draw_scene
 from radioray.tiling import Tiling, Window
 
 Split = Literal["train", "validation"]
 
 # The shapes that tiles have, the common ones more often.
-_SAMPLES = (1, 2, 3, 5, 8, 16, 16, 32, 60, 60, 128, 279, 279, 512, 544, 576)
-_CHANNELS = (3, 8, 32, 64, 128, 256, 256, 512, 512, 832, 1024, 1120)
+_SAMPLES = (1, 2, 2, 2, 4, 8, 16, 20, 32, 60, 60, 128, 128, 279, 512, 576)
+_CHANNELS = (8, 16, 32, 64, 128, 256, 256, 512, 512, 768, 1024, 1536)
 _POOLED_SAMPLES = (1, 2, 4, 8, 16, 16, 16, 16, 16, 32, 32, 64, 300)
 _POOLED_CHANNELS = (1, 1, 2, 4, 8, 32, 128, 128, 512, 512, 2048, 2144)
 _STYLES: tuple[Style, ...] = (
@@ -40,7 +40,7 @@ _STYLES: tuple[Style, ...] = (
     "power",
 )
 _PART_GROUPS = 3 * len(_STYLES)  # of scenes with one style and shape
-_GROUP_PIXELS, _GROUP_SCENES = 2**19, (2, 24)
+_GROUP_PIXELS, _GROUP_SCENES = 2**18, (1, 24)
 
 _REFERENCE_PIXELS = 512 * 512
 _SIZE_EXPONENT = 0.5  # a larger scene has more to teach, but far from in proportion
@@ -48,6 +48,8 @@ _BENCHMARK_SHARE = 0.7  # bright interference is quickly learnt
 
 
 class SceneSettings(Strict):
+    """The imagined telescopes."""
+
     seed: int = Field(0, ge=0)
     train: int = Field(25, ge=1, description="Parts, each of about 400 scenes.")
     validation: int = Field(3, ge=1)
@@ -56,6 +58,8 @@ class SceneSettings(Strict):
 
 
 class FlaggedSettings(Strict):
+    """Users' own flagged visibilities."""
+
     files: list[str] = Field(
         min_length=1, description="UVH5 files, folders or globs; their flags are the truth."
     )
@@ -65,6 +69,8 @@ class FlaggedSettings(Strict):
 
 
 class DataSettings(Strict):
+    """A recipe's `data`."""
+
     hera: HeraSettings | None = None
     scenes: SceneSettings | None = None
     flagged: FlaggedSettings | None = None
@@ -74,6 +80,8 @@ class DataSettings(Strict):
 
 @dataclass(frozen=True)
 class FlaggedTile:
+    """Where one of users' examples lies."""
+
     url: str
     product: str
     window: Window
@@ -88,13 +96,13 @@ class Sources:
     flagged: list[FlaggedTile]
 
     def for_worker(self, rank: int, count: int) -> "Sources":
-        """Every `count`th item. A list too short to share goes to all."""
+        """Take every `count`th item. A list too short to share goes to all."""
         lists: tuple[list, ...] = (self.hera, self.scenes, self.flagged)
         return Sources(*(items[rank::count] if len(items) >= count else items for items in lists))
 
 
 def make_sources(job: Job, data: DataSettings) -> dict[Split, Sources]:
-    """Generate whatever is missing."""
+    """List each split's examples, after generating whatever is missing."""
     flagged = _flagged_tiles(data.flagged) if data.flagged else {"train": [], "validation": []}
     require(*["hera_sim"] * bool(data.hera), *["setigen"] * bool(data.scenes))
     return {
@@ -108,7 +116,7 @@ def make_sources(job: Job, data: DataSettings) -> dict[Split, Sources]:
 
 
 def make_test_sources(job: Job, data: DataSettings) -> Sources:
-    """Users' files have no third split: they are tested on the tiles that were kept for validation."""
+    """List the examples to test on. For users' files, those are the tiles that were kept for validation."""
     return Sources(
         hera_parts(job, data.hera, "test") if data.hera else [],
         _scene_parts(job, data.scenes, "test") if data.scenes else [],
@@ -117,6 +125,7 @@ def make_test_sources(job: Job, data: DataSettings) -> Sources:
 
 
 def examples(sources: Sources, data: DataSettings) -> Iterator[Example]:
+    """Read all examples, one at a time."""
     for url in sources.hera:
         yield from _hera_examples(url, data.hera_picks)
     if data.scenes:
@@ -128,7 +137,7 @@ def examples(sources: Sources, data: DataSettings) -> Iterator[Example]:
 
 
 def _flagged_pixels(tiles: list[FlaggedTile]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each tile's visibilities as stored, and its flags."""
+    """Read each tile's visibilities as stored, and its flags."""
     for url in dict.fromkeys(tile.url for tile in tiles):
         with open_observation(url) as observation:
             yield from (
@@ -145,7 +154,7 @@ def _picks(reference: float, pixels: np.ndarray) -> float:
 
 
 def _hera_examples(url: str, picks: int) -> Iterator[Example]:
-    """Each baseline in both tiers, as visibilities and as amplitudes."""
+    """List each baseline in both tiers, as visibilities and as amplitudes."""
     for tier, share in (("benchmark", _BENCHMARK_SHARE), ("faint", 1.0)):
         for pixels, kinds in zip(*read_hera(url, tier), strict=True):  # type: ignore[arg-type]
             yield from (
@@ -164,11 +173,12 @@ def _scene_examples(url: str, picks: int) -> Iterator[Example]:
 
 def _scene_parts(job: Job, settings: SceneSettings, split: AnySplit) -> list[str]:
     make = partial(_scene_part, settings.seed, get_args(AnySplit).index(split))
-    return generate_parts(job, f"scenes-{split}", {"seed": settings.seed}, getattr(settings, split), make)
+    card = {"seed": settings.seed, "version": SCENES_VERSION}
+    return generate_parts(job, f"scenes-{split}", card, getattr(settings, split), make)
 
 
 def _scene_part(seed: int, split: int, index: int) -> Arrays:
-    """A column holds arrays of one shape, so each group of scenes has two columns of the part's one row."""
+    """Draw a part's one row. A column holds arrays of one shape, so each group of scenes has two."""
     rng = np.random.default_rng([seed, split, index])
     part: Arrays = {}
     for group in range(_PART_GROUPS):

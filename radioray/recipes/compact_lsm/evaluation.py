@@ -35,6 +35,7 @@ from radioray.recipes.results import measure_once
 from radioray.storage import stores
 from radioray.storage.model_folder import StoredModel
 from radioray.synthesis.hera import KINDS, Tier
+from radioray.synthesis.interference_scenes import draw_passing
 from radioray.text_tables import Row, markdown
 
 Score = Callable[[np.ndarray], np.ndarray]
@@ -42,11 +43,12 @@ Score = Callable[[np.ndarray], np.ndarray]
 FORMS: dict[str, Score] = {"visibilities": np.asarray, "amplitudes": np.abs}
 # AOFlagger does best on these data with no dilation and a raised threshold. It is credited with its best.
 TUNED_THRESHOLDS = (2, 3, 5, 8)
+PASSING_SEED, PASSING_SCENES = 2**40, 100
 CAVEAT = "HERA data are regenerated with hera_sim to the published parameters, and are not the published set."
 
 
 def evaluate_model(model: StoredModel, recipe: Recipe, job: Job) -> str:
-    """Tables are kept in `job.out`/evaluation, and a measurement that is already there is not repeated."""
+    """Score a model into `job.out`/evaluation. A measurement that is already there is not repeated."""
     folder, sources = f"{job.out}/evaluation", make_test_sources(job, recipe.data)
     tasks = {"model": partial(_model_rows, "This model", model, sources, recipe.data)}
     if recipe.start_from:
@@ -85,7 +87,15 @@ def _model_rows(
     for name, part in others.items():
         if part.scenes or part.flagged:
             rows.append(_row(method, name, reduce(add, _tallies(flagger, examples(part, data)))))
+    if sources.scenes:
+        rows.append(_row(method, "Faint and passing", reduce(add, _tallies(flagger, _passing_examples()))))
     return rows
+
+
+def _passing_examples() -> Iterator[Example]:
+    """Draw the scenes in which memory should count most, from a seed that no data set has."""
+    rng = np.random.default_rng(PASSING_SEED)
+    return (Example(*draw_passing(bool(index % 2), rng), n_picks=0) for index in range(PASSING_SCENES))
 
 
 def _tallies(flagger: CompactFlagger, cases: Iterable[Example]) -> Iterator[Tally]:
@@ -102,7 +112,7 @@ def _hera_tally(score: Score, form: Score, tier: Tier, urls: list[str], threshol
 
 
 def _peer_rows(tier: Tier, urls: list[str]) -> list[Row]:
-    """AOFlagger's strategy works on amplitudes, whichever form it is given."""
+    """Score AOFlagger, whose strategy works on amplitudes whichever form it is given."""
 
     def row(method: str, **settings: Any) -> Row:
         tally = _hera_tally(partial(aoflagger_mask, **settings), np.abs, tier, urls)
@@ -127,7 +137,7 @@ def _row(method: str, data: str, tally: Tally, kinds: tuple[str, ...] = ()) -> R
 
 
 def _ablation(recipe: Recipe, job: Job, test_sources: Sources) -> list[str]:
-    """The table, if the recipe asks for one. Each seed draws its own reservoir, readouts and pixels."""
+    """Make the table, if the recipe asks for it. Each seed draws its own reservoir, readouts and pixels."""
     if not recipe.evaluation.ablation_seeds:
         return []
     base, tasks = with_settings(recipe, recipe.evaluation.in_ablation), {}
@@ -145,7 +155,7 @@ def _ablation(recipe: Recipe, job: Job, test_sources: Sources) -> list[str]:
 
 
 def _variants(recipe: Recipe) -> list[tuple[dict[str, Any], dict[str, dict[str, Any]]]]:
-    """Changes to the reservoir, each with the changes to the readout that can share its states."""
+    """List changes to the reservoir, each with the changes to the readout that can share its states."""
     n_neurons = recipe.reservoir.fast_neurons + recipe.reservoir.slow_neurons
     readouts: dict[str, dict[str, Any]] = {
         "Whole": {},

@@ -69,7 +69,7 @@ def trained_network(initial: Network, weights: Tensors) -> Network:
 def sample_sources(
     recipe: Recipe, network: Network, sources: dict[Split, Sources], worker: Worker
 ) -> dict[Split, training.Batch]:
-    """This worker's share of the pixels, with the reservoir's states, on its device."""
+    """Pick this worker's share of the pixels, with the reservoir's states, on its device."""
     samples = {}
     for split, found in sources.items():
         mine = examples(found.for_worker(worker.rank, worker.count), recipe.data)

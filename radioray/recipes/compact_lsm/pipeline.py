@@ -19,12 +19,14 @@ __all__ = ["Recipe", "evaluate", "generate", "train", "tune"]
 
 
 def generate(recipe: Recipe, job: Job) -> str:
+    """Make the data sets that are missing."""
     splits = [*make_sources(job, recipe.data).values(), make_test_sources(job, recipe.data)]
     n_parts = sum(len(split.hera) + len(split.scenes) for split in splits)
     return f"{n_parts} parts in {job.data}"
 
 
 def train(recipe: Recipe, job: Job) -> str:
+    """Train the readouts, and save the model in `job.out`."""
     initial = initial_network(recipe)
     build = partial(build_learner, make_sources(job, recipe.data), recipe)
     progress = train_learner(job, build, recipe.training)
@@ -33,6 +35,7 @@ def train(recipe: Recipe, job: Job) -> str:
 
 
 def tune(recipe: Recipe, job: Job) -> str:
+    """Search for the settings with the best F1 on the validation pixels."""
     from radioray.cluster.tune import tune_learner
 
     initial_network(recipe)  # a model that can't be read fails here, and not in every trial
@@ -42,7 +45,7 @@ def tune(recipe: Recipe, job: Job) -> str:
 
 
 def evaluate(recipe: Recipe, job: Job) -> str:
-    """Of the model in `job.out`, which is trained first if it isn't there."""
+    """Score the model in `job.out`, which is trained first if it isn't there."""
     if not stores.exists(f"{job.out}/model.json"):
         train(recipe, job)
     return evaluate_model(load_model(job.out), recipe, job)

@@ -1,7 +1,7 @@
 """Robust means of many short windows at once, by sorting networks that run across channels.
 
 A *middle mean* averages a window's sorted values between two quantiles, leaving NaN out. It is NaN where
-fewer than `least` values remain. `twin` has the same functions in plain torch.
+fewer than `least` values remain. `compact.twin` has the same functions in plain torch.
 """
 
 import functools
@@ -12,6 +12,9 @@ from radioray.compiled.kernel import KEEP_NAN, kernel
 
 Quantiles = tuple[float, float]
 
+MEDIAN = (0.4, 0.6)
+MIDDLE = (0.3, 0.7)
+
 _LANES = 256  # windows sorted side by side: 32 values of each still fit the first-level cache
 _INF = np.float32(np.inf)
 
@@ -19,27 +22,52 @@ _INF = np.float32(np.inf)
 def block_middle(
     values: np.ndarray, edges: np.ndarray, quantiles: Quantiles, least: int = 1, absolute: bool = False
 ) -> np.ndarray:
-    """The middle mean of each channel of `values[row, channel]`, in each block of rows between `edges`."""
-    network = sorting_network(int(np.max(edges[1:] - edges[:-1])))
-    return _block_middle(np.ascontiguousarray(values), edges, network, *quantiles, least, absolute)
+    """Return the middle mean of `values[row, ...]` in each block of rows between `edges`."""
+    network = sorting_network(int((edges[1:] - edges[:-1]).max()))
+    rows = np.ascontiguousarray(values).reshape(len(values), -1)
+    return _block_middle(rows, edges, network, *quantiles, least, absolute).reshape(-1, *values.shape[1:])
+
+
+def middle(values: np.ndarray, quantiles: Quantiles = MEDIAN, axis: int = 0) -> np.ndarray:
+    """Return the middle mean along an axis, which is kept with length 1. The axis should be short."""
+    edges = np.array([0, values.shape[axis]])
+    return block_middle(values.swapaxes(0, axis), edges, quantiles).swapaxes(0, axis)
+
+
+def quantile(values: np.ndarray, share: float = 0.5) -> np.ndarray:
+    """Return a quantile along a long last axis, which is kept with length 1. NaN are left out."""
+    ranks = share * np.count_nonzero(values == values, axis=-1, keepdims=True)
+    return np.take_along_axis(np.sort(values), ranks.astype(np.intp), -1)
+
+
+def shifted(values: np.ndarray, step: int) -> np.ndarray:
+    """Return the value `step` further along the last axis, and NaN where that lies beyond its end."""
+    result, length = np.full_like(values, np.nan), max(values.shape[-1] - abs(step), 0)
+    source, target = max(step, 0), max(-step, 0)
+    result[..., target : target + length] = values[..., source : source + length]
+    return result
 
 
 def running_middle(
     values: np.ndarray, reach: int, stride: int, quantiles: Quantiles, slopes: np.ndarray | None = None
 ) -> np.ndarray:
-    """Along the last axis, the middle mean of each value and `reach` more a side, `stride` apart.
+    """Return the middle mean of each value and `reach` more a side, `stride` apart, along the last axis.
 
     `slopes`, a change per channel, is taken out of each window first, so that a steep band has no bias.
     """
     rows = np.ascontiguousarray(values).reshape(-1, values.shape[-1])
-    slopes = np.zeros_like(rows) if slopes is None else np.ascontiguousarray(slopes).reshape(rows.shape)
+    slopes = (
+        np.zeros(rows.shape, np.float32)
+        if slopes is None
+        else np.ascontiguousarray(slopes).reshape(rows.shape)
+    )
     network = sorting_network(2 * reach + 1)
     return _running_middle(rows, slopes, reach, stride, network, *quantiles).reshape(values.shape)
 
 
 @functools.cache
 def sorting_network(size: int) -> np.ndarray:
-    """The pairs of positions to compare and swap, in order: Batcher's merge exchange (Knuth 5.2.2 M)."""
+    """List the pairs of positions to compare and swap: Batcher's merge exchange (Knuth 5.2.2 M)."""
     top = 1 << max(size - 1, 1).bit_length() - 1
     pairs, bit = [], top
     while bit:
@@ -141,6 +169,6 @@ def middle_of(
 
 @kernel(allocates=False, fastmath=KEEP_NAN)
 def copy(source: np.ndarray, target: np.ndarray) -> None:
-    """Numba's slice assignment checks for overlap and doesn't vectorise."""
+    """Copy values. Numba's slice assignment checks for overlap and doesn't vectorise."""
     for index in range(len(source)):
         target[index] = source[index]
