@@ -27,7 +27,7 @@ TELESCOPES = {
     "Parkes": ["parkes_*"],
     "GBT": ["gbt_noise.fil", "voyager_*.fil"],
 }
-MOST_SAMPLES, MOST_PRODUCTS = 1024, 400  # of a file; AOFlagger runs on each many times
+MOST_SAMPLES, MOST_PRODUCTS = 512, 400  # of a file; AOFlagger runs on each many times
 OBVIOUS_SIGMA, QUIET_SIGMA = 100, 5
 NEIGHBOURS, FAR_NEIGHBOURS = 21, 201  # the second sees a television channel whole
 

@@ -31,11 +31,8 @@ SHAPES = (((10, 60), (1, 3)), ((1, 3), (20, 200)), ((3, 10), (3, 12)), ((1, 2), 
 COVERED_SHARE = 0.04
 LEAST_PIXELS, MOST_REPEATS = 4e5, 8  # a small file is used again, with other interference
 RATES = (0.001, 0.01)
-THRESHOLDS = (None, 0.002, 0.01, 0.05, 0.2, 0.9, 0.99, 0.9999)
-PEER_SETTINGS = [
-    (1, 0.2, True),
-    *itertools.product((0.6, 0.8, 1, 1.25, 1.5, 2, 3, 5, 10, 30), (0, 0.2), [False]),
-]
+THRESHOLDS = (None, 0.01, 0.1, 0.95, 0.9999)
+PEER_SETTINGS = [(1, 0.2, True), *itertools.product((1, 1.5, 2.5, 5, 15), (0, 0.2), [False])]
 
 
 def strengths(geometry, rng):
