@@ -6,7 +6,7 @@ import numpy as np
 
 from radioray.compiled.kernel import KEEP_NAN, kernel
 from radioray.flagging.blocks import Grid, between, block_grid, in_lanes
-from radioray.flagging.robust import MEDIAN, middle, running_middle, shifted
+from radioray.flagging.robust import middle, running_middle, shifted
 
 # Gaussian noise passes these once in 10¹⁵ pixels, which leaves room for errors in its estimate.
 REAL_SIGMA, COMPLEX_SIGMA = 8.0, 6.0
@@ -17,6 +17,7 @@ _NOISE_CHANNELS, _NOISE_ERRORS = 21, 3.0
 _FEWEST_PIXELS = 4  # along either axis, to measure any noise
 _SIDE_CHANNELS = 5  # a shoulder of the bandpass stands above only one of the channels this far to each side
 _COMB_CHANNELS = 8  # a pattern that repeats this often is the filterbank's own
+_EVERY_TOOTH = (0.0, 0.25)  # stations on a grid of frequencies fill only some of its teeth
 _TRUSTED_SIGMA = 3.0  # a channel's own background is interference if it lies further from those around
 
 
@@ -35,7 +36,7 @@ def outliers(planes: np.ndarray, backgrounds: Backgrounds) -> np.ndarray:
     own, around, _, noise, rough_noise = backgrounds
     limit = _limit_sigma(planes, around, noise)
     lines = _size(own - around)
-    comb = running_middle(middle(lines), 3, _COMB_CHANNELS, MEDIAN)
+    comb = running_middle(middle(lines), 3, _COMB_CHANNELS, _EVERY_TOOTH)
     below, above = (_size(shifted(around, side) - around) for side in (-_SIDE_CHANNELS, _SIDE_CHANNELS))
     # At the end of a band the background leans on one side alone, and is that much less sure.
     slope = np.fmax(below, above) * np.where(np.isnan(below + above), np.float32(2), np.float32(1))

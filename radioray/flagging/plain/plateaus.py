@@ -142,6 +142,9 @@ def _find(profiles: np.ndarray, search: Search, is_smooth: bool) -> list[Plateau
     found = find_plateaus(profiles, smooth, search)
     if search in (_WIDE, _WIDE_NOISE):
         humps = smooth - running_middle(smooth, _HUMP_REACH, _HUMP_STRIDE, MEDIAN)
+        # The rest of a band, beside a dropout, is not low again on both sides.
+        sides = (shifted(smooth, side * _HUMP_REACH * _HUMP_STRIDE) for side in (-1, 1))
+        humps = np.minimum(humps, smooth - np.maximum(*sides))
         return found + _high_runs(humps, _WIDE_NOISE.shortest)
     return found + _high_runs(_flicker(profiles), 1) if search is _LONG and is_smooth else found
 
