@@ -1,4 +1,4 @@
-# The CNN of the default detector, `radioray/weights/stamp_cnn`.
+# Trains a CNN like the default detector's, `radioray/weights/stamp_cnn`.
 pipeline: stamp_cnn
 scenes:
   seed: 2
@@ -15,15 +15,15 @@ scenes:
     sidebands: 0.4
     crossing: 0.5
   unseen_families: {keyed: 1, transit: 1, swinging: 1}
-train_parts: 20
-validation_parts: 1
+train_parts: 50
+validation_parts: 4
 model:
   width: 12
   min_score: 0.3
 training:
-  epochs: 16
+  epochs: 14
   batch_size: 128
   learning_rate: 0.003
   decay: cosine
 evaluation:
-  parts: 2
+  parts: 6

@@ -15,6 +15,7 @@ from radioray.detection.classify.safeguard import (
     LIKELY_CHAINS,
     count_chance_chains,
     find_skirts,
+    is_burst,
     is_suspect,
     overrule,
 )
@@ -39,8 +40,11 @@ from radioray.tiling import Tile, Tiling
 BANDPASS_POINTS = 4096
 # Of the widest fit: a line wider than this is the bandpass, such as the crest of a ripple.
 WIDEST_STEADY, WIDEST_MOVING = 0.6, 0.95
-# The CNN may call a track intermittent only if its power varies by this many standard deviations.
+# The CNN may call a track intermittent only if its power varies by this many standard deviations, and by
+# more in long-tailed noise.
 INTERMITTENT_SIGMAS = 3.0
+# A track that the CNN doubts keeps this share of its score if there is evidence against it too.
+SUSPECT_SCORE = 0.5
 ONE_SAMPLE_NOTE = "not searched: in a single sample a signal can't be told from a hot pixel"
 
 
@@ -113,7 +117,7 @@ class Cascade:
         rounds = rounds or [stamped(np.empty(0, TRACK), np.empty((0, 2, len(field.values))))]
         found = Candidates(*map(join, zip(*rounds, strict=True)))
         find_skirts(found.tracks, found.courses)
-        count_chance_chains(found.tracks, field.values.size)
+        count_chance_chains(found.tracks, *field.values.shape)
         sought = _sought(found.tracks, len(field.values), limits)
         return Candidates(*(rows.take(sought, 0) for rows in found))
 
@@ -147,13 +151,19 @@ class Cascade:
 
     def _classify(self, rows: np.ndarray, found: Candidates, field: Normalized) -> None:
         _, continuous, intermittent = self._network(found.stamps, found.features).T
-        score, varies = continuous + intermittent, found.tracks["variation"] > INTERMITTENT_SIGMAS
+        score, varies = (
+            continuous + intermittent,
+            found.tracks["variation"] > INTERMITTENT_SIGMAS + 2 * field.skew,
+        )
         rows["score"], rows["intermittent"] = score, intermittent / np.maximum(score, 1e-9) * varies
         if len(doubted := np.flatnonzero(score < 0.5)):
             rows["suspect"][doubted] = is_suspect(found.tracks.take(doubted), found.stamps[doubted], field)
-        # No stamp could show this, for it is the rest of the tile that tells.
-        is_chance = found.tracks["chance_chains"] > LIKELY_CHAINS
-        rows["score"][is_chance], rows["suspect"][is_chance] = 0, 1
+            rows["score"][doubted] *= np.where(rows["suspect"][doubted], SUSPECT_SCORE, 1.0)
+        # A stamp holds only the lit samples, so it can't show these.
+        is_artefact = is_burst(found.tracks, len(field.values)) | (
+            found.tracks["chance_chains"] > LIKELY_CHAINS
+        )
+        rows["score"][is_artefact], rows["suspect"][is_artefact] = 0, 1
 
     def _part_samples(self, geometry: Geometry) -> int:
         tiling = self.tiling(geometry)
