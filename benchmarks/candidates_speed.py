@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from radioray.candidates.cadences import cadence
-from radioray.candidates.injections import inject
+from radioray.candidates.limits.measure import inject
 from radioray.candidates.report.page import write_report
 from radioray.formats.reader import open_observation
 from radioray.formats.writer import write_filterbank

@@ -17,7 +17,7 @@ _HOMES = {
     "detect": "api",
     "export": "runs.exports.files",
     "flag": "api",
-    "inject": "candidates.injections",
+    "inject": "candidates.limits.measure",
     "open_observation": "formats.reader",
     "write_report": "candidates.report.page",
     "read_tiles": "cluster.tiles",

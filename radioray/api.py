@@ -10,6 +10,7 @@ from radioray import models
 from radioray.errors import UsageError
 from radioray.flagging.protection import unprotected
 from radioray.runs.rectangles import rectangles_to_mask
+from radioray.runs.selection import Selection
 from radioray.settings import SearchSettings
 from radioray.spectrogram import Spectrogram, as_spectrogram
 from radioray.storage.yaml_file import validated
@@ -20,14 +21,15 @@ from radioray.tiling import Tile, Window
 def detect(frame: Any, *, device: str = "cpu", **settings: Any) -> pa.Table:
     """List the signals in a `Spectrogram`, setigen `Frame` or blimpy `Waterfall`, one a row.
 
-    The settings `max_drift`, `min_snr` and `detector` are those of a sweep. So are the rows, less the
-    columns `observation` and `rfi_fraction`.
+    The settings are those of a sweep. So are the rows, in the columns from `frequency_mhz` to
+    `curvature_hz_s2`.
     """
     frame, chosen = as_spectrogram(frame), validated(SearchSettings, settings, "detect")
     if np.iscomplexobj(frame.data):
         raise UsageError("detect takes powers, but the data are complex")
     detector = models.kept_detector(chosen, device)
-    return run_detector(detector, frame) if detector else SIGNALS.empty_table()
+    signals = run_detector(detector, frame) if detector else SIGNALS.empty_table()
+    return Selection(chosen.band, chosen.exclude).of_signals(signals)
 
 
 def flag(frame: Any, *, device: str = "cpu", **settings: Any) -> np.ndarray:
@@ -43,9 +45,10 @@ def flag(frame: Any, *, device: str = "cpu", **settings: Any) -> np.ndarray:
     tiles = flagger.tiling(geometry).tiles(geometry)
     rectangles = [flagger.flag(_pixels(frame, tile), tile, geometry) for tile in tiles]
     whole = Window.whole(geometry)
-    return rectangles_to_mask(
-        unprotected(pa.concat_tables(rectangles), whole, geometry, chosen.protect), whole
+    selected = Selection(chosen.band, chosen.exclude).of_rectangles(
+        pa.concat_tables(rectangles), geometry, whole
     )
+    return rectangles_to_mask(unprotected(selected, whole, geometry, chosen.protect), whole)
 
 
 def run_detector(detector: models.Detector, frame: Spectrogram) -> pa.Table:

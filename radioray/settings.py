@@ -84,6 +84,8 @@ class SearchSettings(Strict):
         None, gt=0, lt=1, description="The score that makes a flag; by default the model's own."
     )
     protect: Bands = Field((), description="Ranges of MHz that are never flagged.")
+    band: Bands = Field((), description="Ranges of MHz to sweep; by default all.")
+    exclude: Bands = Field((), description="Ranges of MHz to leave out.")
     data_column: str | None = Field(None, description="The column of a Measurement Set; by default DATA.")
 
     def with_model_names(self) -> "SearchSettings":

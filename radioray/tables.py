@@ -20,7 +20,18 @@ SIGNALS = pa.schema(
         "curvature_hz_s2": pa.float64(),
     }
 )
-HITS = pa.schema([("observation", pa.string()), *SIGNALS, ("rfi_fraction", pa.float64())])
+HITS = pa.schema(
+    [
+        ("observation", pa.string()),
+        *SIGNALS,
+        ("rfi_fraction", pa.float64()),
+        ("id", pa.string()),
+        ("family", pa.string()),
+        ("ra_deg", pa.float64()),
+        ("dec_deg", pa.float64()),
+        ("beam", pa.int64()),
+    ]
+)
 
 # What a flagger knows: half-open ranges of indices into the file as stored, no two overlapping.
 RECTANGLES = pa.schema(
@@ -48,6 +59,7 @@ OBSERVATIONS = pa.schema(
         "n_hits": pa.int64(),
         "n_dc_spikes": pa.int64(),
         "searched_fraction": pa.float64(),
+        "searched_bandwidth_mhz": pa.float64(),
         "flagged_fraction": pa.float64(),
         "new_flagged_fraction": pa.float64(),
         "source_name": pa.string(),

@@ -104,31 +104,6 @@ def flag_occupancy(
     )
 
 
-def plot_completeness(completeness: pa.Table) -> Plot:
-    """Plot the table that `inject` writes, with its error bars."""
-    labels = {"snr": "Injected S/N", "drift_hz_s": "Drift (Hz/s)", "frequency_mhz": "Frequency (MHz)"}
-    figure = Plot(11, 3.4)
-    rows = completeness.to_pylist()
-    for axes, (by, label) in zip(figure.subplots(1, 3, sharey=True), labels.items(), strict=True):
-        bins = [row for row in rows if row["by"] == by]
-        names = "low", "high", "completeness", "completeness_low", "completeness_high"
-        low, high, share, least, most = (np.array([row[name] for row in bins]) for name in names)
-        middle = np.sqrt(low * high) if by == "snr" else (low + high) / 2
-        errors = np.maximum([share - least, most - share], 0)
-        axes.errorbar(
-            middle, share, errors, fmt="o-" if by == "snr" else "o", color=BLUE, markersize=4, capsize=2
-        )
-        axes.set(xlabel=label, ylim=(-0.03, 1.03))
-        axes.grid(alpha=0.3)
-        if by != "snr" and bins:
-            axes.set_title(f"S/N {bins[0]['least_snr']:.3g} and more", fontsize=10)
-    figure.axes[0].set(ylabel="Share recovered", xscale="log")
-    _plain_log_ticks(figure.axes[0].xaxis, "2357")
-    _frequency_axis(figure.axes[2])
-    figure.axes[2].locator_params("x", nbins=4)
-    return figure
-
-
 def _frequency_axis(axes: Any) -> None:
     axes.set_xlabel("Frequency (MHz)")
     axes.ticklabel_format(axis="x", useOffset=False, style="plain")

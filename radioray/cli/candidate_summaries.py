@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from radioray.candidates.cadences import CadenceResult
-    from radioray.candidates.injections import InjectionRun
+    from radioray.candidates.limits.measure import InjectionRun
     from radioray.runs.exports.files import Export
 
 MOST_NAMED_SCANS = 6
@@ -91,12 +91,27 @@ def print_injection(result: InjectionRun) -> None:
             f"{row['completeness_low']:.1%} to {row['completeness_high']:.1%}",
         ]
         for row in result.completeness.to_pylist()
-        if row["by"] == "snr"
+        if row["by"] == result.level
     )
-    print_table(["snr", "recovered", "completeness", "68% interval"], cells)
-    print(f"\nTables and plot: {redact(result.url)}/{{injections,completeness,completeness.png}}", flush=True)
+    print_table([result.level, "recovered", "completeness", "68% interval"], cells)
+    print("\nThe power above which so many come back:")
+    print_table(
+        ["drift in Hz/s", "share", "strength", "flux in W/m^2", "EIRP in W"],
+        map(_limit_cells, result.limits.to_pylist()),
+    )
+    print(
+        f"\nTables and plot: {redact(result.url)}/{{injections,completeness,limits,completeness.png}}",
+        flush=True,
+    )
     for line in _first(result.errors):
         print_error(line)
+
+
+def _limit_cells(row: dict[str, Any]) -> list[str]:
+    powers = (
+        "-" if row[name] is None else f"{row[name]:.3g}" for name in ("strength", "flux_w_m2", "eirp_w")
+    )
+    return [f"{row['low_drift_hz_s']:g} to {row['high_drift_hz_s']:g}", f"{row['completeness']:.0%}", *powers]
 
 
 def _first(lines: list[str]) -> list[str]:

@@ -13,6 +13,7 @@ RunUrl = Annotated[str, typer.Argument(metavar="RUN", help="The folder or URL of
 
 @app.command()
 def cadence(
+    context: typer.Context,
     run: RunUrl,
     on: Annotated[
         list[str] | None,
@@ -32,6 +33,14 @@ def cadence(
         float | None,
         typer.Option(metavar="HZ_S2", help="Largest change of drift.", show_default="no limit"),
     ] = None,
+    min_snr: options.CutSnr = None,
+    max_snr: options.CutSnr = None,
+    min_drift: options.CutDrift = None,
+    max_drift: options.CutDrift = None,
+    min_width: options.CutWidth = None,
+    max_width: options.CutWidth = None,
+    band: options.Band = None,
+    exclude: options.Exclude = None,
     address: options.Address = None,
     cpus: options.Cpus = None,
     verbose: options.Verbose = False,
@@ -40,8 +49,9 @@ def cadence(
     from radioray.candidates.cadences import cadence
     from radioray.cli.candidate_summaries import print_cadence
 
+    grouping: dict[str, Any] = {"on": on or (), "groups": group or ()}
     result = cadence(
-        run, on=on or (), groups=group or (), max_curvature=max_curvature, address=address, cpus=cpus
+        run, **grouping, max_curvature=max_curvature, address=address, cpus=cpus, **_cuts(context)
     )
     print_cadence(result)
     statuses = set(result.cadences["status"].to_pylist())
@@ -49,12 +59,24 @@ def cadence(
 
 
 @app.command()
-def report(run: RunUrl, verbose: options.Verbose = False) -> None:
+def report(
+    context: typer.Context,
+    run: RunUrl,
+    min_snr: options.CutSnr = None,
+    max_snr: options.CutSnr = None,
+    min_drift: options.CutDrift = None,
+    max_drift: options.CutDrift = None,
+    min_width: options.CutWidth = None,
+    max_width: options.CutWidth = None,
+    band: options.Band = None,
+    exclude: options.Exclude = None,
+    verbose: options.Verbose = False,
+) -> None:
     """Write RUN/report.html: candidates, hits, interference and inputs, in one file that opens offline."""
     from radioray.candidates.report.page import write_report
     from radioray.storage.stores import redact
 
-    print(f"Report: {redact(write_report(run))}")
+    print(f"Report: {redact(write_report(run, **_cuts(context)))}")
 
 
 @app.command()
@@ -64,7 +86,8 @@ def export(
     format: Annotated[
         str,
         typer.Option(
-            metavar="dat|csv|parquet|uvflag", help="For turboSETI, spreadsheets, queries, or pyuvdata."
+            metavar="dat|csv|parquet|uvflag|cutouts",
+            help="For turboSETI, spreadsheets, queries, pyuvdata, or blimpy.",
         ),
     ],
     out: Annotated[str, typer.Option(metavar="DIR", help="Folder or URL for the files.")],
@@ -89,16 +112,34 @@ def export(
 
 @app.command()
 def inject(
+    context: typer.Context,
     inputs: options.Inputs,
     out: Annotated[str, typer.Option(metavar="RUN", help="Folder or URL for the tables and the plot.")],
     signals: Annotated[int | None, typer.Option(help="Tones to inject in all.", show_default="2000")] = None,
-    snr_low: Annotated[
+    strength_low: Annotated[
         float | None,
-        typer.Option(metavar="SNR", help="Faintest tone.", show_default="4, or half of --min-snr"),
+        typer.Option(
+            metavar="SNR",
+            help="Faintest tone, by its S/N if undrifted.",
+            show_default="4, or half of --min-snr",
+        ),
+    ] = None,
+    strength_high: Annotated[
+        float | None,
+        typer.Option(metavar="SNR", help="Brightest tone.", show_default="50 times the faintest"),
+    ] = None,
+    snr_low: Annotated[
+        float | None, typer.Option(metavar="SNR", help="Faintest tone, by its S/N as smeared.")
     ] = None,
     snr_high: Annotated[
-        float | None,
-        typer.Option(metavar="SNR", help="Brightest tone.", show_default="ten times the faintest"),
+        float | None, typer.Option(metavar="SNR", help="Brightest tone, by the same.")
+    ] = None,
+    sefd: Annotated[
+        float | None, typer.Option(metavar="JY", help="The telescope's SEFD, to state flux.")
+    ] = None,
+    polarizations: Annotated[int | None, typer.Option(help="How many were summed.", show_default="2")] = None,
+    distance: Annotated[
+        float | None, typer.Option(metavar="PARSEC", help="With --sefd, to state EIRP.")
     ] = None,
     width: Annotated[
         float | None, typer.Option(metavar="HZ", help="The tones' FWHM.", show_default="unresolved")
@@ -107,19 +148,20 @@ def inject(
     max_drift: options.MaxDrift = None,
     min_snr: options.MinSnr = None,
     detector: options.Detector = None,
+    band: options.Band = None,
+    exclude: options.Exclude = None,
     address: options.Address = None,
     cpus: options.Cpus = None,
     device: options.Device = None,
     config: options.Config = None,
     verbose: options.Verbose = False,
 ) -> None:
-    """Measure what a sweep would miss, by adding tones to your observations in memory."""
-    from radioray.candidates.injections import inject
+    """Measure what a search would miss, and its limits, by adding tones to your observations in memory."""
+    from radioray.candidates.limits.measure import inject
     from radioray.cli.candidate_summaries import print_injection
 
-    tones = {"signals": signals, "snr_low": snr_low, "snr_high": snr_high, "width": width, "seed": seed}
-    search = {"max_drift": max_drift, "min_snr": min_snr, "detector": detector}
-    result = inject(inputs, out, config=config, **tones, **search, address=address, cpus=cpus, device=device)
+    given = {name: value for name, value in context.params.items() if name != "verbose" and value != ()}
+    result = inject(**given)
     print_injection(result)
     raise typer.Exit(1 if result.errors else 0)
 

@@ -45,7 +45,9 @@ def print_sweep(tally: SweepTally) -> None:
             f"{clock(progress.working_s)} ({rate(progress)}), after {clock(progress.startup_s)} of start-up"
         )
         print(f"{progress.pixels:,} pixels in {speed}.")
-        print(f"{many(tally.n_hits, 'hit')}; {tally.flagged_fraction:.2%} of the pixels flagged.")
+        new, old = tally.flagged_fractions
+        besides = f", besides {old:.2%} that the files had flagged" if old else ""
+        print(f"{many(tally.n_hits, 'hit')}; {new:.2%} of the pixels flagged{besides}.")
     for note, count in tally.notes.most_common(MOST_LINES):
         more = f" and {count - 1:,} more" if count > 1 else ""
         print(printable(f"{tally.noted_inputs[note]}{more}: {note}"))

@@ -51,6 +51,8 @@ def sweep(
     min_snr: options.MinSnr = None,
     detector: options.Detector = None,
     flagger: options.Flagger = None,
+    band: options.Band = None,
+    exclude: options.Exclude = None,
     flag_threshold: options.FlagThreshold = None,
     protect: options.Protect = None,
     data_column: options.DataColumn = None,
@@ -74,7 +76,9 @@ def sweep(
     search = {"max_drift": max_drift, "min_snr": min_snr, "detector": detector, "flagger": flagger}
     flagging = {"flag_threshold": flag_threshold, "protect": protect or None, "data_column": data_column}
     how = {"address": address, "cpus": cpus, "shard_channels": shard_channels, "device": device}
-    settings = SweepSettings.chosen(config, search | flagging | how)
+    settings = SweepSettings.chosen(
+        config, search | flagging | how | {"band": band or None, "exclude": exclude or None}
+    )
     try:
         with progress_bar() as watcher:
             tally = run_sweep(inputs, out, settings, watcher)

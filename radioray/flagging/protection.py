@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from radioray.geometry import Geometry
+from radioray.runs.rectangles import within_channels
 from radioray.tiling import Window
 
 _ROUNDING = 1e-3  # of half a channel, so that a band which ends on a centre includes it
@@ -19,8 +20,7 @@ def unprotected(
         return rectangles
     is_free = ~_protected_channels(window, geometry, bands_mhz)
     stretches = np.flatnonzero(np.diff(is_free, prepend=False, append=False)) + window.channel_start
-    pieces = [_cut(rectangles, first, stop) for first, stop in stretches.reshape(-1, 2)]
-    return pa.concat_tables([rectangles.slice(0, 0), *pieces])
+    return within_channels(rectangles, [range(*ends) for ends in stretches.reshape(-1, 2)])
 
 
 def _protected_channels(
@@ -35,12 +35,3 @@ def _protected_channels(
         for low, high in bands_mhz
     )
     return np.any([distance <= _ROUNDING * half_widths_mhz for distance in distances], axis=0)
-
-
-def _cut(rectangles: pa.Table, first: int, stop: int) -> pa.Table:
-    """Return the parts of rectangles that lie in the channels from `first` to `stop`."""
-    edges = {
-        name: rectangles[name].to_numpy().clip(first, stop) for name in ("channel_start", "channel_stop")
-    }
-    columns = [edges.get(name, rectangles[name]) for name in rectangles.column_names]
-    return pa.table(columns, schema=rectangles.schema).filter(edges["channel_start"] < edges["channel_stop"])

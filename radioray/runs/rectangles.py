@@ -57,6 +57,17 @@ def stacked_rectangles(scores: np.ndarray, window: Window) -> tuple[pa.Table, np
     return pa.Table.from_arrays([*times, *channels, means], schema=RECTANGLES), products
 
 
+def within_channels(rectangles: pa.Table, stretches: list[range]) -> pa.Table:
+    """Return the parts of rectangles that lie in some stretches of channels. Other columns are kept."""
+    pieces = [rectangles.slice(0, 0)]
+    for stretch in stretches:
+        edges = {name: rectangles[name].to_numpy().clip(stretch.start, stretch.stop) for name in _EDGES[2:]}
+        columns = [edges.get(name, rectangles[name]) for name in rectangles.column_names]
+        is_left = edges["channel_start"] < edges["channel_stop"]
+        pieces.append(pa.table(columns, schema=rectangles.schema).filter(is_left))
+    return pa.concat_tables(pieces)
+
+
 def flagged_pixels(rectangles: pa.Table) -> int:
     """Count the pixels in rectangles that don't overlap."""
     time_start, time_stop, channel_start, channel_stop = _edges(rectangles)

@@ -15,6 +15,7 @@ from radioray.runs.input_versions import Input
 from radioray.runs.rectangles import flagged_pixels, rfi_fraction
 from radioray.runs.writer import RunWriter
 from radioray.storage import stores
+from radioray.sweeping.hit_columns import identified
 from radioray.sweeping.loaded_models import LoadedModels
 from radioray.sweeping.search import ShardResult
 from radioray.sweeping.shards import Layout
@@ -71,6 +72,7 @@ def commit(
         if len(signals) and len(flags):
             in_rfi += rfi_fraction(signals, flags, layout.geometry)
     hits = signals.append_column("rfi_fraction", pa.array(np.minimum(in_rfi, 1)))
+    hits = identified(hits, observation, source.name)
     writer.publish(
         source,
         _row(observation, layout, notes, len(hits), searched, flagged)
@@ -79,7 +81,9 @@ def commit(
         _parquet(FLAGS, _flag_rows(map(_unpacked, packed_flags), source, observation)),
     )
     strongest = hits.take(np.argsort(-hits["snr"].to_numpy(), kind="stable")[:STRONGEST_HITS])
-    return Published(len(hits), layout.n_pixels, flagged, new, notes, _named(strongest, source).to_pylist())
+    return Published(
+        len(hits), layout.n_selected_pixels, flagged, new, notes, _named(strongest, source).to_pylist()
+    )
 
 
 def _packed(flags: pa.Table, layout: Layout) -> pa.Table | bytes:
@@ -95,7 +99,8 @@ def _unpacked(flags: pa.Table | bytes) -> pa.Table:
 def _signals(findings: list[pa.Table], layout: Layout, loaded: LoadedModels) -> pa.Table:
     if not (findings and loaded.detector):
         return SIGNALS.empty_table()
-    return loaded.detector.finish(pa.concat_tables(findings), layout.geometry).sort_by(HIT_ORDER)
+    signals = loaded.detector.finish(pa.concat_tables(findings), layout.geometry)
+    return layout.selection.of_signals(signals).sort_by(HIT_ORDER)
 
 
 def _in_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -118,7 +123,7 @@ def _parquet(schema: pa.Schema, groups: Iterator[pa.Table]) -> bytes | None:
     if (first := next(groups, None)) is None:
         return None
     sink = pa.BufferOutputStream()
-    repeated = [field.name for field in schema if field.type == pa.string()]
+    repeated = [field.name for field in schema if field.type == pa.string() and field.name != "id"]
     with pq.ParquetWriter(
         sink, schema, compression="zstd", use_dictionary=repeated, write_page_checksum=True
     ) as file:
@@ -134,6 +139,7 @@ def _row(
         "notes": stores.redact("; ".join(notes)),
         "n_hits": n_hits,
         "searched_fraction": searched / layout.n_pixels,
+        "searched_bandwidth_mhz": searched / layout.geometry.n_samples * abs(layout.geometry.foff_hz) / 1e6,
         "flagged_fraction": flagged / layout.n_pixels,
         "n_samples": max(geometry.n_samples for geometry in observation.products.values()),
         "n_products": len(observation.products),

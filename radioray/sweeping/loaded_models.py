@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from radioray import models, overrides
 from radioray.cluster.embedded import local_cpus
 from radioray.formats.reader import Observation
+from radioray.runs.selection import Selection
 from radioray.settings import SearchSettings
 from radioray.sweeping.shards import Layout
 
@@ -53,7 +54,8 @@ class LoadedModels:
         return any(getattr(model, "wants_gpu", False) for model in (self.detector, self.flagger))
 
     def layout(self, observation: Observation, shard_channels: int | None) -> Layout:
-        return Layout(observation, self.detector, self.flagger, shard_channels)
+        selection = Selection(self.settings.band, self.settings.exclude)
+        return Layout(observation, self.detector, self.flagger, shard_channels, selection)
 
 
 @contextmanager

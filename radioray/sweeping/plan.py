@@ -107,7 +107,7 @@ def error_text(source: Input, error: Exception) -> str:
 def _from_header(source: Input, loaded: LoadedModels, shard_channels: int | None, slowness: int) -> Planned:
     with open_observation(source.url, loaded.settings.data_column) as observation:
         layout = loaded.layout(observation, shard_channels)
-        cost = layout.n_pixels * max(slowness, 1 if layout.is_filterbank else VISIBILITY_SLOWNESS)
+        cost = layout.n_selected_pixels * max(slowness, 1 if layout.is_filterbank else VISIBILITY_SLOWNESS)
         return Planned(source, cost, layout.name, layout.n_shards)
 
 

@@ -69,12 +69,15 @@ def search_shard(observation: Observation, layout: Layout, shard: int, loaded: L
                     pixels[0][tile.read.within(read.window)], tile, geometry
                 )
                 findings.append(found)
-                searched_pixels += searched
+                searched_pixels += (
+                    searched * layout.selection.n_pixels(geometry, tile.owned) // tile.owned.n_pixels
+                )
             for tile in read.to_flag:
                 old = None if earlier is None else earlier[:, *tile.owned.within(read.window)]
-                flags += _flags(
+                found_flags = _flags(
                     loaded, pixels[:, *tile.read.within(read.window)], old, tile, geometry, products
                 )
+                flags += [layout.selection.of_rectangles(each, geometry, tile.owned) for each in found_flags]
         del pixels, earlier  # Before the next are read.
     return ShardResult(
         pa.concat_tables(findings) if findings else pa.table({}), pa.concat_tables(flags), searched_pixels

@@ -1,13 +1,14 @@
 """How an observation is cut into shards, and a shard into reads. A tile lies where its first pixel does."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from radioray.formats.reader import Observation
 from radioray.geometry import Geometry
 from radioray.models import Detector, Flagger
+from radioray.runs.selection import Selection
 from radioray.tiling import Tile, Tiling, Window
 
 # A block is read at once and serves both models. This is one coarse channel of the GBT's usual product.
@@ -57,16 +58,19 @@ class Layout:
         detector: Detector | None,
         flagger: Flagger | None,
         shard_channels: int | None = None,
+        selection: Selection | None = None,
     ) -> None:
-        self._observation, self._flagger = observation, flagger
+        self._observation, self._flagger, self.selection = observation, flagger, selection or Selection()
         self.is_filterbank = not observation.holds_visibilities
         self.geometry = next(iter(observation.products.values()))
         self.n_pixels = sum(Window.whole(geometry).n_pixels for geometry in observation.products.values())
+        self.n_selected_pixels = self._count_selected(Shard(list(observation.products)))
         self._search = detector.tiling(self.geometry) if detector and self.is_filterbank else None
         self.is_searched = self._search is not None
         self.notes = [
             *observation.notes,
             *([self._why_unsearched()] if detector and not self._search else []),
+            *([] if self.n_selected_pixels else ["band and exclude leave none of its channels"]),
         ]
         self.shape = self._shard_shape(shard_channels)
         self.n_columns = _count(self.geometry.n_channels, self.shape[1]) if self.is_filterbank else 1
@@ -88,19 +92,28 @@ class Layout:
         return Shard([""], _cell(whole, row * self.shape[0], column * self.shape[1], self.shape))
 
     def shard_pixels(self, index: int) -> int:
-        """Count the pixels that a shard owns."""
-        shard, products = self.shard(index), self._observation.products
-        return sum((shard.window or Window.whole(products[product])).n_pixels for product in shard.products)
+        """Count the selected pixels that a shard owns."""
+        return self._count_selected(self.shard(index))
 
     def reads(self, index: int) -> Iterator[Read]:
-        """List a shard's reads, in which each tile of each model lies once."""
+        """List a shard's reads, in which each tile that the selection needs lies once."""
         shard = self.shard(index)
         for geometry, products in self._alike(shard.products):
             tilings = self._tilings(geometry)
             shape = self._block_shape(geometry, BLOCK_PIXELS // len(products))
             for block in _cells(shard.window or Window.whole(geometry), shape):
                 to_search, to_flag = (list(each.tiles(geometry, block)) if each else [] for each in tilings)
+                # A signal may start in the selection, and drift into the tile that owns it.
+                to_search = [tile for tile in to_search if self.selection.channels(geometry, tile.read)]
+                to_flag = [tile for tile in to_flag if self.selection.channels(geometry, tile.owned)]
                 yield from _grouped(products, to_search, to_flag)
+
+    def _count_selected(self, shard: Shard) -> int:
+        counts = Counter(self._observation.products[product] for product in shard.products)
+        return sum(
+            count * self.selection.n_pixels(geometry, shard.window or Window.whole(geometry))
+            for geometry, count in counts.items()
+        )
 
     def _alike(self, products: Sequence[str]) -> Iterator[tuple[Geometry, list[str]]]:
         """Group the products that have the same axes, so that a tile of each together fills a block."""

@@ -32,7 +32,7 @@ class SweepTally:
         self.run, self.progress = Run(writer.url), Progress()
         self.failures: dict[str, str] = {}
         self.stale: list[str] = []
-        self.n_hits = self._n_pixels = self._flagged_pixels = 0
+        self.n_hits = self._n_pixels = self._new_flags = self._old_flags = 0
         self.strongest: list[dict[str, Any]] = []
         self.notes: Counter[str] = Counter()
         self.noted_inputs: dict[str, str] = {}
@@ -41,8 +41,9 @@ class SweepTally:
         self._counted: set[str] = set()
 
     @property
-    def flagged_fraction(self) -> float:
-        return self._flagged_pixels / max(self._n_pixels, 1)
+    def flagged_fractions(self) -> tuple[float, float]:
+        """Return the shares of the swept pixels that were newly flagged, and that the files had flagged."""
+        return self._new_flags / max(self._n_pixels, 1), self._old_flags / max(self._n_pixels, 1)
 
     def is_settled(self, source: Input) -> bool:
         return source.name in self._done or source.name in self.failures
@@ -113,7 +114,8 @@ class SweepTally:
         self._counted.add(source.name)
         self.n_hits += published.n_hits
         self._n_pixels += published.n_pixels
-        self._flagged_pixels += published.flagged_pixels
+        self._new_flags += published.new_flagged_pixels
+        self._old_flags += published.flagged_pixels - published.new_flagged_pixels
         both = self.strongest + published.strongest
         self.strongest = heapq.nlargest(STRONGEST_HITS, both, key=lambda hit: hit["snr"])
         self.notes.update(published.notes)

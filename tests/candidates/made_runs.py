@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import h5py
 import numpy as np
 
 from radioray.candidates.cadences import cadence
@@ -38,6 +39,19 @@ def write_cadence(folder, signals, sources="ABACAD", day=0, rising=False, **opti
 def write_scans(folder, scans):
     for index, scan in enumerate(scans):
         write_filterbank(scan, folder / f"{index}.h5")
+
+
+def write_seven_beams(folder, signals):
+    """Write beam 0, and beams 1 to 6 in a ring around it."""
+    rng = np.random.default_rng(0)
+    each = [[PlantedSignal("", s.tone, s.snrs[beam:]) for s in signals] for beam in range(7)]
+    write_scans(folder, [plant(own, GEOMETRY, ["field"], rng).scans[0] for own in each])
+    for beam in range(7):
+        offset = 0.1 * np.exp(1j * np.pi / 3 * beam) * (beam > 0)
+        with h5py.File(folder / f"{beam}.h5", "r+") as file:
+            file["data"].attrs.update(
+                ibeam=beam, src_raj=5 + offset.real / 15 / 0.5, src_dej=60 + offset.imag
+            )
 
 
 def events_of(folder, signals, **options):

@@ -2,22 +2,19 @@
 
 import dataclasses
 
-import h5py
 import numpy as np
 import pytest
 
 from radioray.candidates.cadences import cadence
 from radioray.cli.candidate_summaries import print_cadence
-from radioray.synthesis.cadences import PlantedSignal, plant
 from tests.candidates.made_runs import (
-    GEOMETRY,
     by_channel,
     events_of,
     signal,
     swept,
     verdicts,
     write_cadence,
-    write_scans,
+    write_seven_beams,
 )
 
 
@@ -68,19 +65,6 @@ def test_a_cadence_goes_on_without_a_broken_scan_and_what_is_left_out_is_named(t
     assert f"{lone}: no scan of another source" in printed
     print_cadence(cadence(run, groups=[lone]))
     assert "says nothing about the sky" in capsys.readouterr().out
-
-
-def write_seven_beams(folder, signals):
-    """Write beam 0, and beams 1 to 6 in a ring around it."""
-    rng = np.random.default_rng(0)
-    each = [[PlantedSignal("", s.tone, s.snrs[beam:]) for s in signals] for beam in range(7)]
-    write_scans(folder, [plant(own, GEOMETRY, ["field"], rng).scans[0] for own in each])
-    for beam in range(7):
-        offset = 0.1 * np.exp(1j * np.pi / 3 * beam) * (beam > 0)
-        with h5py.File(folder / f"{beam}.h5", "r+") as file:
-            file["data"].attrs.update(
-                ibeam=beam, src_raj=5 + offset.real / 15 / 0.5, src_dej=60 + offset.imag
-            )
 
 
 def test_a_candidate_is_in_one_beam_or_in_beams_that_all_touch(tmp_path):

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from radioray.candidates.cadences import cadence
-from radioray.candidates.injections import inject
+from radioray.candidates.limits.measure import inject
 from radioray.candidates.report.page import write_report
 from radioray.errors import InputError, UsageError
 from radioray.formats.reader import open_observation

@@ -1,0 +1,1 @@
+"""`radioray inject`: how complete a search is, and the flux and power that it rules out."""
