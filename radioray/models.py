@@ -40,6 +40,8 @@ class Detector(Protocol):
 
 
 class Flagger(Protocol):
+    """Marks interference. One that shares evidence between baselines also has `flag_together`."""
+
     def tiling(self, geometry: Geometry) -> Tiling:
         """Choose the tiles of an observation, or of one product of visibilities."""
 

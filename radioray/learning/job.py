@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from radioray.extras import require as require
 from radioray.storage import stores
 from radioray.storage.parquet import parquet_bytes
 from radioray.text_tables import Row

@@ -10,11 +10,12 @@ import numpy as np
 from pydantic import Field
 
 from radioray.errors import InputError, UsageError
+from radioray.extras import require
 from radioray.flagging.compact.flagger import TILE_CHANNELS, TILE_SAMPLES
 from radioray.flagging.compact.training import Example
 from radioray.formats.data_set import Arrays, read_part
 from radioray.formats.reader import find_observations, open_observation
-from radioray.learning.job import Job, require
+from radioray.learning.job import Job
 from radioray.recipes.data_sets import generate_parts
 from radioray.recipes.hera_set import HeraSettings, hera_parts, read_hera
 from radioray.recipes.hera_set import Split as AnySplit

@@ -8,12 +8,13 @@ from typing import Any, get_args
 
 import numpy as np
 
+from radioray.extras import require
 from radioray.flagging.compact.flagger import CompactFlagger
 from radioray.flagging.compact.network import Network
 from radioray.flagging.compact.training import Example
 from radioray.flagging.metrics import Tally
 from radioray.flagging.peers import aoflagger_mask
-from radioray.learning.job import Job, fingerprint, require, write_rows
+from radioray.learning.job import Job, fingerprint, write_rows
 from radioray.learning.loop import Worker, fit
 from radioray.learning.search_space import with_settings
 from radioray.recipes.compact_lsm.data import (
