@@ -154,6 +154,8 @@ def _why_unseen(expected: np.ndarray, is_in_band: np.ndarray) -> str:
 def rules_out(snrs: np.ndarray, expected: np.ndarray) -> bool:
     """Tell whether the OFF scans, at least half of them measured, rule out a signal at its ON power."""
     snr, depth = together(snrs, expected)
+    # No signal is negative, so dips beyond the noise show how badly the baseline fits.
+    depth /= max(float(np.sqrt(np.mean(np.fmin(snrs, 0) ** 2))), 1)
     is_measured = 2 * np.isfinite(snrs).sum() >= len(snrs)
     return is_measured and depth >= SHOWN_AT_SNR and depth - snr >= SHORT_BY_SIGMAS
 
