@@ -97,8 +97,8 @@ def unlinked(scans: Sequence[ScanHits], tracks: Tracks) -> list[np.ndarray]:
 
 
 def with_explained_hits(scans: Sequence[ScanHits], tracks: Tracks) -> list[ScanHits]:
-    """Mark the hits that were linked to another."""
-    alone = unlinked(scans, tracks[tracks.has_hit.sum(axis=1) > 1])
+    """Mark the hits that have a track: those of the ON scans, and the OFF hits that were linked."""
+    alone = unlinked(scans, tracks)
     return [replace(scan, is_explained=~mask) for scan, mask in zip(scans, alone, strict=True)]
 
 
@@ -200,6 +200,9 @@ class _Linker:
             tracks.hits[track[best], index] = hit[best]
             tracks.score[track[best]] += gain[best]
             _measure(paths, tracks, track[best], self.scans[index], index, self.models)
+        # Strays do not line up in several OFF scans as well, steady or not.
+        is_common = (tracks.model != PLAIN) & (tracks.has_hit[:, ~self.is_on].sum(axis=1) > 1)
+        tracks.score[is_common] -= moving_log_odds(self.scans[seed])[tracks.hits[is_common, seed]]
         is_whole = tracks.has_hit[:, self.is_on].all(axis=1) & (self.is_on.sum() > 1)
         strays = self.strays[seed][tracks.hits[is_whole, seed]] * self.scans[seed].channel_hz
         tracks.score[is_whole] += np.log(EVERY_ON_ODDS / strays).clip(0)

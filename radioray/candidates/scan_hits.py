@@ -25,7 +25,7 @@ class ScanHits:
 
     `measured[hit]` is its arc: mean frequency in Hz, drift and curvature, all over the whole scan.
     `variances[hit]` are those of the first two. `lit[hit]` is a half-open range of samples.
-    `is_explained` marks the hits that were linked to one in another scan.
+    `is_explained` marks the hits that are on some track.
     """
 
     scan: Scan
