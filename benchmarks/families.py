@@ -1,5 +1,6 @@
 """How well hits are grouped into families, and how fast: `python -m benchmarks.families`."""
 
+import resource
 import time
 
 import numpy as np
@@ -46,7 +47,8 @@ def speed():
     hits = pa.concat_tables(hits.set_column(0, "frequency_mhz", pa.array(each)) for each in shifted)
     started = time.process_time()
     family_numbers(hits, geometry)
-    print(f"{len(hits):,} hits in one observation: {time.process_time() - started:.0f} CPU s")
+    gib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"{len(hits):,} hits in one observation: {time.process_time() - started:.0f} CPU s, {gib:.1f} GiB")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ joins connect.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -38,6 +38,8 @@ HIGHEST_HARMONIC = 40
 LARGE_COMB, BROAD_CHANNELS = 16, 3.0
 # Such a stray has at least this share of their width, and parts from them by so many widths in the scan.
 NARROWEST_BLEND, BLEND_WIDTHS = 0.2, 3.0
+# Neighbours are paired among this many hits at a time, which bounds the memory. Combs join in the overlap.
+BLOCK_HITS, OVERLAP_HITS = 2**17, 2**12
 
 Pairs = tuple[np.ndarray, np.ndarray]
 
@@ -62,6 +64,14 @@ class _Lines:
     @property
     def band_hz(self) -> float:
         return self.geometry.n_channels * abs(self.geometry.foff_hz)
+
+    def part(self, rows: np.ndarray) -> "_Lines":
+        """Return some consecutive lines, in the band that they span."""
+        if len(rows) == len(self):
+            return self
+        n_channels = int(np.ptp(self.hz[rows]) / abs(self.geometry.foff_hz)) + 1
+        columns = {name: values[rows] for name, values in vars(self).items() if name != "geometry"}
+        return _Lines(replace(self.geometry, n_channels=n_channels), **columns)
 
     def tolerance_hz(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         """Return how well the spacings of pairs are known."""
@@ -90,7 +100,7 @@ def family_numbers(hits: pa.Table, geometry: Geometry) -> np.ndarray:
     if len(hits) < 2:
         return np.zeros(len(hits), np.int64)
     lines, order = _lines(hits, geometry)
-    joins = [*_neighbours(lines), *_harmonics(lines), *_mirror_images(lines)]
+    joins = [*_neighbours_by_block(lines), *_harmonics(lines), *_mirror_images(lines)]
     families = _with_blends(lines, _connected(len(lines), joins))
     numbers = np.empty(len(lines), np.int64)
     numbers[order] = np.unique(families, return_inverse=True)[1]
@@ -121,6 +131,13 @@ def _lines(hits: pa.Table, geometry: Geometry) -> tuple[_Lines, np.ndarray]:
     )
     order = np.argsort(hz, kind="stable")
     return _Lines(geometry, *(values[order] for values in columns)), order
+
+
+def _neighbours_by_block(lines: _Lines) -> Iterator[Pairs]:
+    """Pair each line with the first of those that neighbours connect it with in its block."""
+    for first in range(0, max(len(lines) - OVERLAP_HITS, 1), BLOCK_HITS):
+        rows = np.arange(first, min(first + BLOCK_HITS + OVERLAP_HITS, len(lines)))
+        yield rows, rows[_connected(len(rows), list(_neighbours(lines.part(rows))))]
 
 
 def _neighbours(lines: _Lines) -> Iterator[Pairs]:

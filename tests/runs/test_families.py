@@ -51,3 +51,12 @@ def test_a_tone_between_the_lines_of_a_comb_that_it_looks_like_stays_alone():
     narrow = Geometry(16, 1 << 24, 1420.0, -2.794, 18.25)
     assert family_numbers(hits, narrow).tolist() == [0] * 50 + [1]
     assert [family_numbers(hits[:count], narrow).tolist() for count in (0, 1)] == [[], [0]]
+
+
+def test_a_comb_stays_one_family_across_blocks(monkeypatch):
+    monkeypatch.setattr("radioray.runs.families.BLOCK_HITS", 100)
+    monkeypatch.setattr("radioray.runs.families.OVERLAP_HITS", 20)
+    row = dict.fromkeys(["drift_error_hz_s", "curvature_hz_s2", "time_start", "time_stop"], np.nan)
+    row |= {"drift_hz_s": 0.2, "width_hz": 2.8}
+    hits = pa.Table.from_pylist([row | {"frequency_mhz": 1400 + line * 1e-3} for line in range(350)])
+    assert not family_numbers(hits, L_BAND).any()
