@@ -32,7 +32,7 @@ class Window:
         return self.shape[0] * self.shape[1]
 
     def within(self, outer: "Window") -> tuple[slice, slice]:
-        """The index that takes this window out of the pixels of `outer`."""
+        """Return the index that takes this window out of the pixels of `outer`."""
         return (
             slice(self.time_start - outer.time_start, self.time_stop - outer.time_start),
             slice(self.channel_start - outer.channel_start, self.channel_stop - outer.channel_start),
@@ -57,7 +57,7 @@ class Tiling:
     margin_channels: int = 0
 
     def tiles(self, geometry: Geometry, window: Window | None = None) -> Iterator[Tile]:
-        """The tiles whose first pixel lies in `window`, by default the whole file."""
+        """Yield the tiles whose first pixel lies in `window`, by default the whole file."""
         window = window or Window.whole(geometry)
         first_sample = window.time_start + -window.time_start % self.samples
         first_channel = window.channel_start + -window.channel_start % self.channels

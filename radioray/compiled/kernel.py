@@ -27,4 +27,5 @@ def kernel(function: Callable[..., Any] | None = None, *, allocates: bool = True
     options |= {} if allocates else {"_nrt": False}
     compiled: Any = njit(error_model="numpy", nogil=True, no_cfunc_wrapper=True, **options)(function)
     compiled._cache = SourceCache(function)
+    compiled.compile = compiled._cache.releasing(compiled.compile)
     return compiled

@@ -53,7 +53,7 @@ def _load(array: Any, count: int | None) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """`INTEGERS` or `FLOATS` of them. Booleans become float32."""
+    """Load `INTEGERS` or `FLOATS` items of an array. Booleans become float32."""
     return _load(array, None)
 
 
@@ -64,7 +64,7 @@ def load_wide(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def zeros(_: Any, like: Any) -> Any:
-    """A vector of the array's dtype."""
+    """Make a vector of zeros, of the array's dtype."""
     vector = _Vector(like.dtype)
     return vector(like), lambda context, *_: context.get_value_type(vector)(None)
 
@@ -129,7 +129,7 @@ _define(min, _choice("<"))
 
 @intrinsic
 def where_at_most(_: Any, floats: Any, limit: Any, kept: Any) -> Any:
-    """`kept` in the lanes that are at most `limit`, and 0 in the others and in those that are NaN."""
+    """Give `kept` in the lanes that are at most `limit`, and 0 in the others and in those that are NaN."""
 
     def build(context: Any, builder: Any, signature: Any, values: tuple) -> Any:
         a, b, c = _vectors(context, builder, signature, values)
@@ -165,7 +165,7 @@ def largest(_: Any, integers: Any) -> Any:
 
 @intrinsic
 def smallest(_: Any, floats: Any) -> Any:
-    """Of a vector with no NaN."""
+    """Return the smallest lane of a vector with no NaN."""
 
     def build(context: Any, builder: Any, _: Any, values: tuple) -> Any:
         return _reduce(builder, f"fmin.v{FLOATS}f32", values, ("nnan", "nsz"))
