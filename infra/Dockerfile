@@ -11,7 +11,8 @@ FROM ${BASE} AS cpu
 FROM ${BASE} AS gpu
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
-FROM ${DEVICE}
+# Buildah picks the stages to build before it reads the default above.
+FROM ${DEVICE:-cpu}
 ARG DEVICE
 ARG EXTRAS=""
 # Kernels are compiled for this level, which is any x86-64 processor with AVX2. On Arm, give CPU=generic.
