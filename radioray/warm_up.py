@@ -44,9 +44,11 @@ def warm_up() -> None:
 def _busy_frame(
     rng: np.random.Generator, n_samples: int, n_channels: int, foff_hz: float, tsamp_s: float
 ) -> Spectrogram:
-    """Make noise with steady tones, one of them at a tile's edge, a burst, a carrier and missing pixels."""
+    """Make noise with steady tones, one at a tile's edge, flashes, a burst, a carrier and missing pixels."""
     pixels = rng.gamma(100, size=(n_samples, n_channels)).astype(np.float32)
     pixels[:, [n_channels // 5, n_channels // 2]] *= 3
+    pixels[:3, n_channels // 10] *= 5
+    pixels[-3:, n_channels // 10 + 1] *= 5
     pixels[n_samples // 3, n_channels // 8 :] *= 1.5
     pixels[:, -n_channels // 4 : -n_channels // 8] *= 2
     pixels[: n_samples // 4, :16] = np.nan
