@@ -52,6 +52,7 @@ CADENCES = pa.schema(
 )
 # A core measures about this many patches of pixels a second.
 PATCHES_PER_S = 500
+TASK_S = 0.5
 # A small table's buffers weigh more than its rows, so this many are merged into one.
 TABLES_AT_ONCE = 256
 
@@ -178,11 +179,25 @@ def _map_bands(
     with ray_session(address, cpus):
         if is_joined:
             check_visible(run.url, [scan.observation for band in first for scan in band.cadence.scans])
-        yield from map_items(
-            _judged,
-            itertools.chain(first, bands),
-            if_crashed=lambda band: (band.number, "its worker kept dying"),
-        )
+        for results in map_items(
+            lambda task: list(map(_judged, task)),
+            _in_tasks(itertools.chain(first, bands)),
+            if_crashed=lambda task: [(band.number, "its worker kept dying") for band in task],
+        ):
+            yield from results
+
+
+def _in_tasks(bands: Iterator[Band]) -> Iterator[list[Band]]:
+    """Group small bands, since a task costs the driver more time and memory than one of them does."""
+    task, n_patches = [], 0
+    for band in bands:
+        task.append(band)
+        n_patches += band.n_patches
+        if n_patches >= TASK_S * PATCHES_PER_S:
+            yield task
+            task, n_patches = [], 0
+    if task:
+        yield task
 
 
 def _judged(band: Band) -> tuple[int, pa.Table | str]:
