@@ -6,15 +6,19 @@ Numba compiles a kernel for each type and memory layout of its arguments, so onl
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from radioray import models
 from radioray.api import detect, flag
 from radioray.demo import run_demo
 from radioray.formats.writer import write_filterbank
+from radioray.runs.rectangles import stacked_rectangles
 from radioray.spectrogram import Spectrogram
 from radioray.sweeping.driver import sweep
 from radioray.sweeping.settings import SweepSettings
+from radioray.tiling import Window
 
 # Samples, channels, channel width in Hz and sample time in s: the GBT's three products, the first in several
 # tiles, and a long stare.
@@ -34,11 +38,21 @@ def warm_up() -> None:
         for index, shape in enumerate(SHAPES):
             frame = _busy_frame(rng, *shape)
             write_filterbank(frame, Path(folder, "scans", f"{index}.h5"))
-            flag(replace(frame, data=frame.data[:, :512] * np.exp(1j * rng.normal(0, 0.1, (shape[0], 512)))))
+            _flag_visibilities(replace(frame, data=frame.data[:, :512]), rng)
             if index == 0:
                 detect(frame)
         run = sweep(f"{folder}/scans", f"{folder}/run", cpus=1)
         run.mask(f"{folder}/scans/0.h5")
+
+
+def _flag_visibilities(frame: Spectrogram, rng: np.random.Generator) -> None:
+    """Flag one product alone, and four together, as a sweep does."""
+    products = (frame.data * np.exp(1j * rng.normal(0, 0.1, (4, *frame.data.shape)))).astype(np.complex64)
+    flag(replace(frame, data=products[0]))
+    flagger: Any = models.kept_flagger(SweepSettings(), "cpu")
+    tile = next(iter(flagger.tiling(frame.geometry).tiles(frame.geometry)))
+    pixels = products[:, *tile.read.within(Window.whole(frame.geometry))].copy()
+    stacked_rectangles(flagger.flag_together(pixels, tile, frame.geometry), tile.owned)
 
 
 def _busy_frame(

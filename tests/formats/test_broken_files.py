@@ -49,7 +49,7 @@ def test_names_that_lead_to_no_file_say_why(tmp_path):
     assert "matches" in refusal(tmp_path / "*.h5")
     assert "folder" in refusal(tmp_path)
     assert "regular file" in refusal(tmp_path / "pipe.fil")
-    assert "No such file" in refusal(tmp_path / "link.fil")
+    assert refusal(tmp_path / "link.fil") == "no such file"
     assert "not known" in refusal("nowhere://a/b.fil")
 
 

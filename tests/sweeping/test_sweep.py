@@ -170,7 +170,7 @@ def test_the_run_says_when_channels_are_too_wide_to_search(tmp_path):
     assert "detector was skipped" in row["notes"]
 
 
-def test_every_product_of_a_uvh5_file_is_flagged_as_flag_does_it(real_data, tmp_path):
+def test_every_product_of_a_uvh5_file_gets_its_own_flags_and_a_few_shared_ones(real_data, tmp_path):
     path = real_data / "zen.2459122.30030.sum.bda.downsampled.uvh5"
     run = radioray.sweep(path, tmp_path)
     flags = run.flags.to_pandas()
@@ -181,7 +181,9 @@ def test_every_product_of_a_uvh5_file_is_flagged_as_flag_does_it(real_data, tmp_
             mask = np.zeros(frame.data.shape, bool)
             for box in flags[flags["product"] == product].itertuples():
                 mask[box.time_start : box.time_stop, box.channel_start : box.channel_stop] = True
-            assert (mask == radioray.flag(frame)).all()
+            alone = radioray.flag(frame)
+            assert mask[alone].all()
+            assert mask[~alone].mean() < 0.05
     assert "detector was skipped" in run.observations["notes"][0].as_py()
 
 
