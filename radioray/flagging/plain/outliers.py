@@ -48,7 +48,9 @@ def outliers(planes: np.ndarray, backgrounds: Backgrounds) -> np.ndarray:
 def distances(planes: np.ndarray, level: np.ndarray, unit: np.ndarray) -> np.ndarray:
     """Return each pixel's squared distance from a level, in a unit for each block; negative if below it."""
     unit = np.broadcast_to(unit, level.shape[1:]).reshape(level.shape[1], -1)
-    squares = _distances(in_lanes(planes), in_lanes(level), 1 / unit, block_grid(planes.shape[1]))
+    # Each mix of precisions would be compiled anew.
+    level, scale = (each.astype(np.float32, copy=False) for each in (level, 1 / unit))
+    squares = _distances(in_lanes(planes), in_lanes(level), scale, block_grid(planes.shape[1]))
     return squares.reshape(planes.shape[1:])
 
 
