@@ -88,7 +88,8 @@ class Cascade:
         offsets = tile.read.time_start, tile.read.channel_start, tile.owned.channel_start
         rows, owned = _in_file(found.tracks, found.courses, *offsets, *_owned_channels(tile, geometry))
         # The last bit of a sum differs between the process that compiled a kernel and one that loads it.
-        rows["snr"] = rows["snr"].astype(np.float32)
+        for name in ("snr", "slope_error", "flicker", "score", "fwhm", "wander"):
+            rows[name] = rows[name].astype(np.float32)
         if self.model and len(rows):
             self._classify(rows, found, field)
         return Findings(rows.compress(owned), peaks, _bandpass(field, tile, geometry)).to_table(), searched
