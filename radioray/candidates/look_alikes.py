@@ -11,6 +11,7 @@ import numpy as np
 
 from radioray.candidates.scan_hits import ScanHits
 from radioray.candidates.verdicts import CANDIDATE, IN_OFF, UNVERIFIED, Judgement, rules_out
+from radioray.runs.families import BLEND_WIDTHS, BROAD_CHANNELS
 
 # Hits look alike if they part by less than this many channels in a scan, or half their width if that is
 # more, and if their widths are within this factor.
@@ -39,10 +40,11 @@ def held_back(
             continue
         is_on = own.is_on
         best = int(np.argmax(np.where(is_on & np.isfinite(hit_widths_hz[row]), own.snrs, -np.inf)))
-        alike = _alike(hit_arcs[:, best, 1], hit_widths_hz[:, best], row, scans[best])
-        brightest = alike[np.argsort(-snrs[alike, best])[:BRIGHTEST_LINES]]
-        known = brightest[in_off[brightest]]
-        if len(brightest) == BRIGHTEST_LINES and len(known) >= LEAST_IN_OFF:
+        for alike in _alike(hit_arcs[:, best, 1], hit_widths_hz[:, best], row, scans[best]):
+            brightest = alike[np.argsort(-snrs[alike, best])[:BRIGHTEST_LINES]]
+            known = brightest[in_off[brightest]]
+            if len(brightest) < BRIGHTEST_LINES or len(known) < LEAST_IN_OFF:
+                continue
             faded = _faded(own, snrs[known], best, is_on)
             if not rules_out(own.snrs[~is_on], faded[~is_on]):
                 expected = np.where(is_on, own.expected_snrs, np.minimum(faded, own.expected_snrs))
@@ -63,12 +65,16 @@ def _faded(own: Judgement, lines: np.ndarray, best: int, is_on: np.ndarray) -> n
     return low * depths * np.min((own.snrs / high / depths)[is_on])
 
 
-def _alike(drift_hz_s: np.ndarray, width_hz: np.ndarray, row: int, scan: ScanHits) -> np.ndarray:
-    """List the other tracks whose hits in one scan have the drift and the width of this one's."""
+def _alike(drift_hz_s: np.ndarray, width_hz: np.ndarray, row: int, scan: ScanHits) -> list[np.ndarray]:
+    """List the tracks that have this one's drift and width in a scan, and those that could blend into it."""
     blurred_hz = scan.blurred_hz(width_hz, drift_hz_s)
     same_width = np.abs(np.log(blurred_hz / blurred_hz[row])) < np.log(SAME_WIDTH)
     parting_hz = np.abs(drift_hz_s - drift_hz_s[row]) * scan.duration_s
-    rows = np.flatnonzero(
-        same_width & (parting_hz < max(SAME_SHIFT_CHANNELS * scan.channel_hz, blurred_hz[row] / 2))
+    same_drift = parting_hz < max(SAME_SHIFT_CHANNELS * scan.channel_hz, blurred_hz[row] / 2)
+    # Where the broad lines of several combs blend, a broad hit has the width and the drift of none of them.
+    is_broad = width_hz > BROAD_CHANNELS * scan.channel_hz
+    could_blend = (
+        is_broad & is_broad[row] & (parting_hz < BLEND_WIDTHS * np.fmax(blurred_hz, blurred_hz[row]))
     )
-    return rows[rows != row]
+    is_other = np.arange(len(width_hz)) != row
+    return [np.flatnonzero(each & is_other) for each in (same_width & same_drift, could_blend)]
