@@ -6,6 +6,7 @@ inputs  The time and memory of the commands that read a run, at 10,000 and 100,0
 """
 
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -55,6 +56,7 @@ def nodes():
     from ray.cluster_utils import Cluster
 
     os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
+    os.environ.update(RAY_AUTH_TOKEN=secrets.token_hex())  # Or Ray would leave one in the home.
     cluster, cpus = Cluster(), N_NODES * NODE_CPUS
     for _ in range(N_NODES):
         cluster.add_node(num_cpus=NODE_CPUS, object_store_memory=1 << 28, include_dashboard=False)
@@ -73,6 +75,7 @@ def nodes():
         f"{N_NODES} nodes, {cpus} cores, {len(spans)} tasks of {task_s:.1f} s: "
         f"{busy:.1%} busy; driver {cost_ms:.1f} ms a task"
     )
+    ray.shutdown()
     cluster.shutdown()
 
 
