@@ -18,7 +18,7 @@ from radioray.candidates.events import EVENTS, judge_band
 from radioray.candidates.grouping import Cadence, Scan, find_cadences, named_cadence
 from radioray.candidates.ranking import ranked
 from radioray.candidates.scan_hits import ScanHits
-from radioray.cluster.map import map_items
+from radioray.cluster.map import in_tasks, map_items
 from radioray.cluster.placement import check_visible
 from radioray.cluster.session import WORTH_RAY_S, is_shared, is_worth_ray, ray_session
 from radioray.errors import InputError, UsageError
@@ -181,23 +181,10 @@ def _map_bands(
             check_visible(run.url, [scan.observation for band in first for scan in band.cadence.scans])
         for results in map_items(
             lambda task: list(map(_judged, task)),
-            _in_tasks(itertools.chain(first, bands)),
+            in_tasks(itertools.chain(first, bands), lambda band: band.n_patches, TASK_S * PATCHES_PER_S),
             if_crashed=lambda task: [(band.number, "its worker kept dying") for band in task],
         ):
             yield from results
-
-
-def _in_tasks(bands: Iterator[Band]) -> Iterator[list[Band]]:
-    """Group small bands, since a task costs the driver more time and memory than one of them does."""
-    task, n_patches = [], 0
-    for band in bands:
-        task.append(band)
-        n_patches += band.n_patches
-        if n_patches >= TASK_S * PATCHES_PER_S:
-            yield task
-            task, n_patches = [], 0
-    if task:
-        yield task
 
 
 def _judged(band: Band) -> tuple[int, pa.Table | str]:

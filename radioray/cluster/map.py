@@ -48,6 +48,20 @@ def map_items(
                 yield result
 
 
+def in_tasks(items: Iterable[Item], cost: Callable[[Item], float], least: float) -> Iterator[list[Item]]:
+    """Group consecutive items until they cost `least` together, so that each group is worth a task."""
+    task: list[Item] = []
+    total = 0.0
+    for item in items:
+        task.append(item)
+        total += cost(item)
+        if total >= least:
+            yield task
+            task, total = [], 0.0
+    if task:
+        yield task
+
+
 def _datasets(items: Iterable[Any]) -> Iterator[list[bytes]]:
     pickled, size = [], 0
     for item in items:

@@ -13,12 +13,12 @@ from radioray.candidates.beams import Beam
 from radioray.candidates.grouping import Cadence, Scan
 from radioray.candidates.limits.completeness import INJECTIONS, completeness, limits
 from radioray.candidates.limits.flux import eirp_w, flux_w_m2
-from radioray.candidates.limits.plan import Trial, in_tasks, plan_trials, targets_of
+from radioray.candidates.limits.plan import Trial, plan_trials, targets_of
 from radioray.candidates.limits.plot import plot_completeness
 from radioray.candidates.limits.settings import InjectSettings
 from radioray.candidates.limits.trials import Outcome, TrialSettings, run_trials
 from radioray.cluster import placement, session
-from radioray.cluster.map import map_items
+from radioray.cluster.map import in_tasks, map_items
 from radioray.errors import InputError, UsageError
 from radioray.formats.reader import find_observations, open_observation
 from radioray.runs.selection import Selection
@@ -44,6 +44,7 @@ RECORDED = {
     "distance",
 }
 MOST_NAMED_ERRORS = 20
+TASK_PIXELS = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +144,8 @@ def _do(
     wants_gpu: bool,
     folder: str,
 ) -> Iterator[Outcome]:
-    tasks, signed = list(in_tasks(trials)), {name: url for name, url in urls.items() if name != url}
+    tasks = list(in_tasks(trials, lambda trial: trial.n_pixels, TASK_PIXELS))
+    signed = {name: url for name, url in urls.items() if name != url}
     # Each tile is searched twice, without its tones and with them.
     work_s = 2 * sum(trial.n_pixels for trial in trials) / COST_PER_S
     if not session.is_worth_ray(work_s, len(tasks), settings.address, settings.cpus):

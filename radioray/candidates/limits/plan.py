@@ -14,7 +14,6 @@ from radioray.synthesis.injection import Population
 
 # Tones come in clusters of this many, so that a large archive is sampled without all of it being searched.
 CLUSTER_TONES = 8
-TASK_PIXELS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -74,15 +73,3 @@ def plan_trials(
         for share in np.array_split(range(count), n_trials):
             trials.append(Trial(len(trials), cadence, inside, len(share)))
     return trials
-
-
-def in_tasks(trials: list[Trial]) -> Iterator[list[Trial]]:
-    """Group trials into tasks for a worker."""
-    task: list[Trial] = []
-    n_pixels = 0
-    for trial in trials:
-        task.append(trial)
-        n_pixels += trial.n_pixels
-        if n_pixels >= TASK_PIXELS or trial is trials[-1]:
-            yield task
-            task, n_pixels = [], 0
